@@ -1,0 +1,19 @@
+cmake_minimum_required(VERSION 3.25)
+project(stapes VERSION 0.1.0 LANGUAGES CXX)
+
+option(STAPES_TESTS "Build the tests" ON)
+option(STAPES_WERROR "Treat warnings as errors" OFF)
+set(STAPES_SANITIZE "" CACHE STRING "Sanitizers for host code, such as address,undefined")
+
+include(cmake/Toolchain.cmake)
+include(cmake/Layers.cmake)
+
+# From the bottom up: a folder may include only the ones before it.
+foreach(folder kernels runtime data quant models convert tasks app)
+  add_subdirectory(${folder})
+endforeach()
+
+if(STAPES_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,15 @@
+# stapes_layer(TARGET) lets TARGET, and whatever links it, include the current top-level folder and nothing else.
+# The source root is never on the include path, so an include that goes against the layering does not compile.
+function(stapes_layer target)
+  file(RELATIVE_PATH path ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
+  string(REGEX MATCH "^[^/]+" folder ${path})
+  set(window ${PROJECT_BINARY_DIR}/include/${folder})
+  file(MAKE_DIRECTORY ${window})
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${window}/${folder} SYMBOLIC)
+  get_target_property(type ${target} TYPE)
+  if(type STREQUAL INTERFACE_LIBRARY)
+    target_include_directories(${target} INTERFACE ${window})
+  else()
+    target_include_directories(${target} PUBLIC ${window})
+  endif()
+endfunction()

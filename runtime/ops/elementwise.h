@@ -1,0 +1,63 @@
+// Ops on each element alone. Operands have the same shape.
+#pragma once
+
+#include "runtime/op.h"
+
+namespace stapes {
+
+struct Add final : Op {
+  STAPES_OP("add");
+  void differentiate(Backward& backward) const override;
+};
+
+struct Multiply final : Op {
+  STAPES_OP("multiply");
+  void differentiate(Backward& backward) const override;
+};
+
+struct Activate final : Op {
+  STAPES_OP("activate");
+  explicit Activate(Activation function) : activation(function) {}
+  void differentiate(Backward& backward) const override;
+
+  Activation activation;
+};
+
+// dx = dy * activation'(x). Inputs: dy, x.
+struct ActivateGrad final : Op {
+  STAPES_OP("activate_grad");
+  explicit ActivateGrad(Activation function) : activation(function) {}
+
+  Activation activation;
+};
+
+// y = x / (1 - rate) where kernels/dropout_mask.h keeps the element, else 0. Inputs: x, keys i32 [segments, 1].
+struct Dropout final : Op {
+  STAPES_OP("dropout");
+  Dropout(float drop_rate, uint32_t site_index) : rate(drop_rate), site(site_index) {}
+  void differentiate(Backward& backward) const override;
+
+  float rate;
+  uint32_t site;
+};
+
+// Every element is `value`. Its one input only lends its shape.
+struct Fill final : Op {
+  STAPES_OP("fill");
+  explicit Fill(float constant) : value(constant) {}
+  void differentiate(Backward& /*backward*/) const override {}
+
+  float value;
+};
+
+Value add(Graph& g, Value a, Value b);
+Value multiply(Graph& g, Value a, Value b);
+Value activate(Graph& g, Value x, Activation activation);
+Value dropout(Graph& g, Value x, Value keys, float rate, uint32_t site);
+Value fill_like(Graph& g, Value x, float value);
+
+// For the references of ops with a fused activation.
+double activate_reference(Activation activation, double x);
+float finish_reference(const Epilogue& epilogue, double sum, int64_t row, int64_t col, int64_t cols);
+
+}  // namespace stapes
