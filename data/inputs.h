@@ -1,0 +1,17 @@
+// The INPUT arguments of a command, as one list of rows.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "data/manifest.h"
+
+namespace stapes {
+
+// Each input is an audio file, a manifest, "-" for audio on standard input, or a folder, whose audio files are taken
+// at any depth in sorted order, without hidden ones. A row that came from no manifest has its path as its id.
+// A path that does not exist still gets a row, so that it keeps its output line, unless options.check_files is set.
+std::vector<Row> collect_inputs(std::span<const std::string> inputs, const ManifestOptions& options = {});
+
+}  // namespace stapes

@@ -1,0 +1,29 @@
+// UTF-8 text. Case and white space follow Python's str, since the tools that we must agree with are written in it.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace stapes {
+
+// The offset of the first byte that is not part of a valid sequence.
+std::optional<size_t> find_invalid_utf8(std::string_view bytes);
+// Puts U+FFFD for each broken sequence, as Python and Rust do.
+std::string repair_utf8(std::string_view bytes);
+// Converts from an encoding that iconv knows. `name` is for messages.
+std::string to_utf8(std::string_view bytes, const std::string& encoding, std::string_view name);
+// A JSON string, quotes included.
+std::string json_quote(std::string_view text);
+
+// The rest take valid UTF-8.
+std::u32string code_points(std::string_view text);
+std::string composed(std::string_view text);    // NFC
+std::string decomposed(std::string_view text);  // NFD
+std::string lower_case(std::string_view text);
+std::string_view trim(std::string_view text);
+std::vector<std::string_view> split_words(std::string_view text);
+std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
+
+}  // namespace stapes

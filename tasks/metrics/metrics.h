@@ -1,0 +1,35 @@
+// Scores of hypotheses against references, over a whole corpus. docs/metrics.md defines each.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace stapes {
+
+// Both compose the text (NFC) and keep diacritics. `basic` also lower-cases it and drops . , ? !
+enum class Normalization { none, basic };
+
+// An unknown name is a UsageError.
+Normalization parse_normalization(std::string_view name);
+std::string normalize_text(std::string_view text, Normalization normalization);
+
+struct ScoreOptions {
+  Normalization normalization = Normalization::basic;
+};
+
+struct Score {
+  std::string metric;
+  double value = 0;
+};
+
+std::vector<std::string> metric_names();
+// Throws a UsageError that lists the known metrics, so that a misspelling costs no decoding.
+void check_metrics(std::span<const std::string> metrics);
+
+// Hypothesis i answers to references[i], which holds one text or more. Scores come in the order asked for.
+std::vector<Score> score(std::span<const std::string> metrics, std::span<const std::string> hypotheses,
+                         std::span<const std::vector<std::string>> references, const ScoreOptions& options = {});
+
+}  // namespace stapes
