@@ -1,6 +1,26 @@
 add_library(stapes_runtime STATIC
+  autodiff.cpp
+  axis.cpp
+  axis_table.cpp
   backend.cpp
-  tensor.cpp)
+  graph.cpp
+  kv_cache.cpp
+  memory_plan.cpp
+  op.cpp
+  passes.cpp
+  program.cpp
+  tensor.cpp
+  weights.cpp
+  ops/attention.cpp
+  ops/conv.cpp
+  ops/elementwise.cpp
+  ops/indexing.cpp
+  ops/linear.cpp
+  ops/logits.cpp
+  ops/norm.cpp
+  ops/optimizer.cpp
+  ops/scan.cpp
+  ops/scan_runner.cpp)
 stapes_layer(stapes_runtime)
 target_link_libraries(stapes_runtime PUBLIC stapes_kernels fmt::fmt)
 

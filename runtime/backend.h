@@ -28,7 +28,8 @@ class Backend {
 
   // Uninitialized and aligned to 256 bytes. Running out is an Error that gives the size.
   virtual Buffer allocate(size_t bytes) = 0;
-  // Read-only host memory as the device sees it: the same bytes on the CPU, a copy elsewhere. It must outlive the result.
+  // Read-only host memory as the device sees it: the same bytes on the CPU, a copy elsewhere. It must outlive the
+  // result.
   virtual Buffer share(const void* host, size_t bytes) = 0;
 
   // These and the kernels take effect in the order they are called. The host's memory is free for reuse on return.

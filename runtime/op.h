@@ -4,6 +4,7 @@
 // f32 [1, cols]; indices are i32. No output overlaps an input unless the op updates that input in place.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <span>
 #include <string_view>
@@ -14,6 +15,7 @@
 
 namespace stapes {
 
+class Backend;
 class Graph;
 class Op;
 using OpPtr = std::shared_ptr<const Op>;
@@ -41,6 +43,17 @@ struct Call {
   Precision precision = Precision::f32;
 };
 
+// The optional steps after a product. Its inputs are x and the weight, then the bias and the residual where present.
+struct Fused {
+  bool bias = false;
+  Activation activation = Activation::none;
+  bool residual = false;
+
+  Epilogue bind(const Call& call) const {
+    return {bias ? call.in[2].f32() : nullptr, activation, residual ? call.in.back().f32() : nullptr};
+  }
+};
+
 // What a gradient rule reads and writes.
 struct Backward {
   Graph& graph;
@@ -63,6 +76,9 @@ class Op {
   // Adds the nodes that compute d_in. The default is an error that names the op.
   virtual void differentiate(Backward& backward) const;
 
+  // An op made of other ops has no kernels of its own: this gives the function that runs it on a back end.
+  virtual std::function<void(const Call&)> compose(Backend& /*backend*/, Precision /*precision*/) const { return {}; }
+
   // The first n outputs are the first n inputs, changed in place.
   virtual size_t updated_inputs() const { return 0; }
   // Row r of each output depends only on row r of the inputs that are not weights.
@@ -75,17 +91,8 @@ class Op {
  protected:
   // For shape rules: fails with the op's name and what it needs.
   void require(bool holds, std::string_view need) const;
-};
-
-// The optional steps after a product. Its inputs are x and the weight, then the bias and the residual where present.
-struct Fused {
-  bool bias = false;
-  Activation activation = Activation::none;
-  bool residual = false;
-
-  Epilogue bind(const Call& call) const {
-    return {bias ? call.in[2].f32() : nullptr, activation, residual ? call.in.back().f32() : nullptr};
-  }
+  // Checks a product's bias and residual against its result, and gives that result.
+  std::vector<ValueType> product_result(const Fused& fused, std::span<const ValueType> in, ValueType result) const;
 };
 
 // A product that can absorb the activation and the addition that follow it.

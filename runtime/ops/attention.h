@@ -6,8 +6,9 @@
 namespace stapes {
 
 // The queries of segment s attend to the keys of segment s, of which there is at least one.
-// Inputs: one matrix with the columns [q | k | v], or two, [q] and [k | v], on different axes. Only the first is causal.
-// Outputs: the mixed values [query rows, heads * head_dim], and the log-sum-exp of the scaled scores [query rows, heads].
+// Inputs: one matrix with the columns [q | k | v], or two, [q] and [k | v], on different axes. Only the first is
+// causal. Outputs: the mixed values [query rows, heads * head_dim], and the log-sum-exp of the scaled scores [query
+// rows, heads].
 struct Attention final : Op {
   STAPES_OP("attention");
   explicit Attention(AttentionShape heads) : shape(heads) {}

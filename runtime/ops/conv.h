@@ -1,5 +1,5 @@
-// Convolutions over time, within each segment. Rows are time and columns are channels, so a window is one run of memory.
-// They appear only in frozen encoders, and have no gradient.
+// Convolutions over time, within each segment. Rows are time and columns are channels, so a window is one run of
+// memory. They appear only in frozen encoders, and have no gradient.
 #pragma once
 
 #include "runtime/op.h"
@@ -17,8 +17,8 @@ struct Conv final : ProductOp<Conv> {
   int32_t stride;
 };
 
-// wav2vec2's positional convolution: grouped, and zero-padded to keep each segment's length. With width = cols / groups,
-// y[t, o] = sum_{j, c} x[t + j - size / 2, (o / width) * width + c] w[o, j * width + c], then the fused steps.
+// wav2vec2's positional convolution: grouped, and zero-padded to keep each segment's length. With width = cols /
+// groups, y[t, o] = sum_{j, c} x[t + j - size / 2, (o / width) * width + c] w[o, j * width + c], then the fused steps.
 // x [rows, cols], w [cols, size * width] in f32, f16 or bf16 -> y [rows, cols].
 struct GroupedConv final : ProductOp<GroupedConv> {
   STAPES_OP("grouped_conv");

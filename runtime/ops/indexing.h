@@ -29,7 +29,8 @@ struct ScatterRows final : Op {
   int64_t first_col;
 };
 
-// y[r, c] = x[r, first + c], or 0 outside x. A range inside x is a slice; a wider one pads, which is a slice's gradient.
+// y[r, c] = x[r, first + c], or 0 outside x. A range inside x is a slice; a wider one pads, which is a slice's
+// gradient.
 struct Columns final : Op {
   STAPES_OP("columns");
   Columns(int64_t first_col, int64_t col_count) : first(first_col), count(col_count) {}

@@ -18,8 +18,8 @@ struct CrossEntropyGrad final : Op {
 };
 
 // The largest logits of each row. Row r gives as many as segment r of `candidates` is long, from 1 to all of them, in
-// order of token id; a tie goes to the lower id. A row with a NaN or +inf has an lse that is not finite, and any valid ids.
-// Input: logits. Outputs: ids i32 [candidates, 1], their logits [candidates, 1], lse [rows, 1].
+// order of token id; a tie goes to the lower id. A row with a NaN or +inf has an lse that is not finite, and any valid
+// ids. Input: logits. Outputs: ids i32 [candidates, 1], their logits [candidates, 1], lse [rows, 1].
 struct TopTokens final : Op {
   STAPES_OP("top_tokens");
   explicit TopTokens(Axis axis) : candidates(std::move(axis)) {}

@@ -1,0 +1,36 @@
+#include "models/module.h"
+
+#include <fmt/core.h>
+
+#include "runtime/ops/linear.h"
+#include "runtime/ops/norm.h"
+
+namespace stapes {
+
+Module Module::operator[](std::string_view part) const {
+  return {graph_, name_.empty() ? std::string(part) : fmt::format("{}.{}", name_, part), trained_};
+}
+
+Value Module::weight(int64_t rows, int64_t cols, DType lowest) const {
+  graph_.enter(name_);
+  return graph_.weight({name_ + ".weight", rows, cols, lowest, trained_});
+}
+
+Value Module::bias(int64_t cols) const { return graph_.weight({name_ + ".bias", 1, cols, DType::f32, trained_}); }
+
+Value Module::linear(Value x, int64_t width, DType lowest) const {
+  const Value w = weight(width, graph_.cols(x), lowest);
+  return stapes::linear(graph_, x, w, bias(width));
+}
+
+Value Module::layer_norm(Value x, float epsilon) const {
+  const Value w = weight(1, graph_.cols(x), DType::f32);
+  return stapes::layer_norm(graph_, x, w, bias(graph_.cols(x)), epsilon);
+}
+
+Value Module::segment_norm(Value x, float epsilon) const {
+  const Value w = weight(1, graph_.cols(x), DType::f32);
+  return stapes::segment_norm(graph_, x, w, bias(graph_.cols(x)), epsilon);
+}
+
+}  // namespace stapes

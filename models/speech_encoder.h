@@ -1,0 +1,27 @@
+// A model that turns a waveform into a sequence of frames.
+#pragma once
+
+#include "models/transformer.h"
+
+namespace stapes {
+
+class SpeechEncoder {
+ public:
+  virtual ~SpeechEncoder() = default;
+
+  // waveform: [samples, 1]. Gives layers + 1 states [frames, width]: each block's input, then the model's output.
+  virtual std::vector<Value> states(Graph& g, Value waveform) const = 0;
+  // [frames, ctc_vocabulary], from the model's output.
+  virtual Value ctc_logits(Graph& g, Value output) const = 0;
+
+  int64_t frames_in(int64_t samples) const {
+    return samples < frame_samples ? 0 : (samples - frame_samples) / hop_samples + 1;
+  }
+
+  TransformerConfig transformer;
+  int64_t frame_samples = 1;  // that one frame sees, and so the shortest clip
+  int64_t hop_samples = 1;    // between frames
+  int ctc_vocabulary = 0;     // 0 without a CTC head
+};
+
+}  // namespace stapes

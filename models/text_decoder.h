@@ -1,0 +1,22 @@
+// A language model that predicts each next token.
+#pragma once
+
+#include "models/transformer.h"
+
+namespace stapes {
+
+class TextDecoder {
+ public:
+  virtual ~TextDecoder() = default;
+
+  // tokens and positions: i32 [rows, 1]. Gives the last block's output, [rows, width].
+  virtual Value hidden(Graph& g, Value tokens, Value positions, const BlockHooks& hooks) const = 0;
+  // [rows, vocabulary]. Apart from hidden(), so that a prompt pays for it only at its last row.
+  virtual Value logits(Graph& g, Value hidden) const = 0;
+
+  TransformerConfig transformer;
+  int vocabulary = 0;
+  int max_positions = 0;
+};
+
+}  // namespace stapes

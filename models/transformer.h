@@ -1,0 +1,32 @@
+// The one transformer block, for encoders and decoders.
+#pragma once
+
+#include "models/module.h"
+
+namespace stapes {
+
+struct TransformerConfig {
+  int layers = 0;
+  int width = 0;
+  int feed_forward_width = 0;
+  AttentionShape attention;
+  Activation activation = Activation::gelu;
+  float norm_epsilon = 1e-5F;
+  bool pre_norm = true;  // norms come before each branch, not after each sum
+};
+
+// What a task changes in a stack of blocks. Each hook is optional.
+struct BlockHooks {
+  // Takes the place of attention within each segment, as attention over a cache does.
+  std::function<Value(int layer, Value qkv)> self_attention;
+  // One more residual branch, between self-attention and the feed-forward layer.
+  std::function<Value(int layer, Value x)> extra_branch;
+  // Applied to the result of each branch.
+  std::function<Value(Value x)> dropout;
+};
+
+// Block `layer` of the model, whose weights are under "blocks.<layer>". x: [rows, width].
+Value transformer_block(const Module& model, const TransformerConfig& config, int layer, Value x,
+                        const BlockHooks& hooks = {});
+
+}  // namespace stapes

@@ -1,0 +1,98 @@
+#include "models/wav2vec2.h"
+
+#include "runtime/error.h"
+#include "runtime/ops/conv.h"
+#include "runtime/ops/elementwise.h"
+
+namespace stapes {
+namespace {
+
+// transformers does not pass layer_norm_eps to the norms of the convolutions.
+constexpr float kConvNormEpsilon = 1e-5F;
+
+}  // namespace
+
+Wav2Vec2::Wav2Vec2(const Config& config)
+    : conv_widths_(config.integers("conv_dim", std::vector(7, 512), 1, Config::kMaxSize)),
+      conv_sizes_(config.integers("conv_kernel", {10, 3, 3, 3, 3, 2, 2}, 1, 1024)),
+      conv_strides_(config.integers("conv_stride", {5, 2, 2, 2, 2, 2, 2}, 1, 1024)),
+      conv_bias_(config.flag("conv_bias", false)),
+      norm_every_conv_(config.text("feat_extract_norm", "group") == "layer"),
+      conv_activation_(config.activation("feat_extract_activation", "gelu")),
+      norm_before_projection_(config.text("model_type", "") != "hubert" || config.flag("feat_proj_layer_norm", true)),
+      position_size_(config.size("num_conv_pos_embeddings", 128)),
+      position_groups_(config.size("num_conv_pos_embedding_groups", 16)) {
+  if (!norm_every_conv_) config.expect("feat_extract_norm", R"("group")");
+  config.expect("add_adapter", "false");
+  config.expect("adapter_attn_dim", "null");
+  config.expect("conv_pos_batch_norm", "false");
+  if (conv_widths_.empty() || conv_sizes_.size() != conv_widths_.size() ||
+      conv_strides_.size() != conv_widths_.size()) {
+    fail("the config's conv_dim, conv_kernel and conv_stride must be lists of one length");
+  }
+  for (size_t i = 0; i < conv_sizes_.size(); ++i) {
+    frame_samples += (conv_sizes_[i] - 1) * hop_samples;
+    hop_samples *= conv_strides_[i];
+    if (hop_samples > Config::kMaxSize)
+      fail("the config's conv_stride puts over {} samples in a frame", Config::kMaxSize);
+  }
+
+  const int width = config.size("hidden_size", 768);
+  transformer = {.layers = config.integer("num_hidden_layers", 12, 1, Config::kMaxLayers),
+                 .width = width,
+                 .feed_forward_width = config.size("intermediate_size", 3072),
+                 .attention = config.heads("num_attention_heads", 12, width),
+                 .activation = config.activation("hidden_act", "gelu"),
+                 .norm_epsilon = config.number("layer_norm_eps", 1e-5F),
+                 .pre_norm = config.flag("do_stable_layer_norm", false)};
+  if (config.has_architecture_ending_in("ForCTC")) ctc_vocabulary = config.size("vocab_size", 32);
+}
+
+Value Wav2Vec2::extract_features(const Module& convs, Value x) const {
+  Graph& g = convs.graph();
+  for (int i = 0; i < std::ssize(conv_widths_); ++i) {
+    const Module layer = convs[i];
+    // The first filter bank is tiny, and everything else is computed from it.
+    const Value weight = layer.weight(conv_widths_[i], conv_sizes_[i] * g.cols(x), i == 0 ? DType::f32 : DType::i8);
+    x = conv(g, x, weight, conv_bias_ ? layer.bias(conv_widths_[i]) : Value(), conv_sizes_[i], conv_strides_[i]);
+    if (norm_every_conv_) {
+      x = layer["norm"].layer_norm(x, kConvNormEpsilon);
+    } else if (i == 0) {
+      x = layer["norm"].segment_norm(x, kConvNormEpsilon);
+    }
+    x = activate(g, x, conv_activation_);
+  }
+  return x;
+}
+
+Value Wav2Vec2::add_positions(const Module& positions, Value x) const {
+  Graph& g = positions.graph();
+  const int64_t width = transformer.width;
+  const Value weight = positions.weight(width, position_size_ * (width / position_groups_), DType::f16);
+  const Value mixed = grouped_conv(g, x, weight, positions.bias(width), position_size_, position_groups_);
+  return add(g, x, activate(g, mixed, conv_activation_));
+}
+
+std::vector<Value> Wav2Vec2::states(Graph& g, Value waveform) const {
+  const Module model = Module::frozen(g);
+  const float epsilon = transformer.norm_epsilon;
+
+  Value x = extract_features(model["convs"], waveform);
+  if (norm_before_projection_) x = model["projection.norm"].layer_norm(x, epsilon);
+  x = add_positions(model["positions"], model["projection"].linear(x, transformer.width));
+  if (!transformer.pre_norm) x = model["norm"].layer_norm(x, epsilon);
+
+  std::vector<Value> result;
+  for (int layer = 0; layer < transformer.layers; ++layer) {
+    result.push_back(x);
+    x = transformer_block(model, transformer, layer, x);
+  }
+  result.push_back(transformer.pre_norm ? model["norm"].layer_norm(x, epsilon) : x);
+  return result;
+}
+
+Value Wav2Vec2::ctc_logits(Graph& g, Value output) const {
+  return Module::frozen(g)["ctc_head"].linear(output, ctc_vocabulary, DType::f16);
+}
+
+}  // namespace stapes

@@ -1,0 +1,18 @@
+// Reverse-mode differentiation, as more nodes in the same graph.
+#pragma once
+
+#include "runtime/graph.h"
+
+namespace stapes {
+
+// The loss's gradient with respect to one value.
+struct Seed {
+  Value value;
+  Value gradient;
+};
+
+// Gives the gradient of each source; zeros where the seeds do not depend on it. Only the paths from the sources to the
+// seeds are differentiated, so a frozen weight gets no gradient and keeps no activation alive.
+std::vector<Value> differentiate(Graph& g, std::span<const Seed> seeds, std::span<const Value> sources);
+
+}  // namespace stapes

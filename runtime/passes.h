@@ -1,0 +1,15 @@
+// The rewrites between a graph as a model builds it and the nodes that run.
+#pragma once
+
+#include "runtime/graph.h"
+
+namespace stapes {
+
+// The nodes that an output, or an update in place, depends on.
+std::vector<Node> live_nodes(const Graph& graph);
+
+// Folds activations and additions into the product or norm before them, wherever nothing else reads the value between.
+// A gradient that needs that value is such a reader, so training graphs need no rule of their own.
+std::vector<Node> fuse(const Graph& graph, std::vector<Node> nodes);
+
+}  // namespace stapes
