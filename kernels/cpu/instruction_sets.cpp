@@ -1,0 +1,42 @@
+#include <array>
+
+#include "kernels/cpu/kernels.h"
+
+// CMake compiles simd/ once into each of these namespaces.
+#ifdef __x86_64__
+namespace stapes::cpu::avx2 {
+Kernels kernels();
+}
+namespace stapes::cpu::avx512 {
+Kernels kernels();
+}
+#endif
+namespace stapes::cpu::baseline {
+Kernels kernels();
+}
+
+namespace stapes::cpu {
+
+std::span<const InstructionSet> instruction_sets() {
+#ifdef __x86_64__
+  static const auto sets = [] {
+    // No processor has AVX2 without F16C, which older compilers cannot ask about.
+    const bool has_avx2 =
+        __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
+    const bool has_avx512 = has_avx2 && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
+                            __builtin_cpu_supports("avx512bw");
+    const bool has_bf16 = has_avx512 && __builtin_cpu_supports("avx512bf16");
+    return std::to_array<InstructionSet>({{"baseline", true, baseline::kernels},
+                                          {"avx2", has_avx2, avx2::kernels},
+                                          {"avx512", has_avx512, avx512::kernels},
+                                          {"avx512bf16", has_bf16, avx512::kernels, true}});
+  }();
+#elif defined(__aarch64__)
+  static constexpr std::array sets = {InstructionSet{"neon", true, baseline::kernels}};
+#else
+  static constexpr std::array sets = {InstructionSet{"baseline", true, baseline::kernels}};
+#endif
+  return sets;
+}
+
+}  // namespace stapes::cpu

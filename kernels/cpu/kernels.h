@@ -1,0 +1,122 @@
+// The CPU kernels, as one table for each instruction set. runtime/ops defines what each computes.
+//
+// A row's or segment's result has the same bits in any batch, and every result has the same bits on any number of
+// threads: the order of a sum depends only on the weights' shape, the segment's own length and the precision.
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "kernels/cpu/thread_pool.h"
+#include "kernels/types.h"
+
+namespace stapes::cpu {
+
+// Working memory that the caller lends. A kernel asks once, before it starts its threads.
+class Scratch {
+ public:
+  // Uninitialized, aligned to a cache line, and valid until the next call.
+  virtual float* reserve(int64_t floats) = 0;
+
+ protected:
+  ~Scratch() = default;
+};
+
+struct Context {
+  ThreadPool& pool;
+  Scratch& scratch;
+  Precision precision = Precision::f32;
+  bool has_bf16 = false;  // as the instruction set says
+};
+
+// A convolution's window, in rows.
+struct Window {
+  int32_t size = 1;
+  int32_t stride = 1;
+};
+
+// A matrix and the division of its rows.
+struct Packed : Matrix {
+  Segments segments;
+};
+
+struct Norm {
+  const float* weight = nullptr;
+  const float* bias = nullptr;
+  float epsilon = 0;
+  Activation activation = Activation::none;
+};
+
+// The operands of attention's forward pass, which its gradient reads too.
+struct AttentionOperands {
+  AttentionShape shape;
+  Qkv qkv;
+  Segments queries;
+  Segments keys;
+  float* mixed = nullptr;        // [query rows, heads * head_dim]
+  float* log_sum_exp = nullptr;  // [query rows, heads]
+};
+
+struct AdamWStep {
+  AdamWSettings settings;
+  float gradient_squares = 0;  // the sum over the whole gradient
+  float rate = 0;
+  float correction1 = 1;  // 1 - beta1^step
+  float correction2 = 1;
+};
+
+// Outputs come last.
+struct Kernels {
+  void (*linear)(const Context&, const Matrix& x, const Matrix& w, const Epilogue&, float* y);
+  void (*linear_input_grad)(const Context&, const Matrix& dy, const Matrix& w, const Epilogue&, float* dx);
+  void (*linear_weight_grad)(const Context&, const Matrix& dy, const Matrix& x, float* dw);
+  void (*column_sum)(const Context&, const Matrix& x, float* sums);
+
+  void (*conv)(const Context&, const Packed& x, const Matrix& w, Window, const Epilogue&, const Packed& y);
+  void (*grouped_conv)(const Context&, const Packed& x, const Matrix& w, int32_t groups, const Epilogue&, float* y);
+  void (*mean_pool)(const Context&, const Packed& x, int32_t size, const Packed& y);
+
+  void (*attention)(const Context&, const AttentionOperands&);
+  void (*attention_grad)(const Context&, const AttentionOperands&, const float* d_mixed, const Qkv& d_qkv);
+  void (*cached_attention)(const Context&, const AttentionShape&, const Matrix& q, const Matrix& cache,
+                           const int32_t* slots, const int32_t* spans, float* mixed);
+
+  void (*layer_norm)(const Context&, const Matrix& x, const Norm&, float* y);
+  void (*layer_norm_input_grad)(const Context&, const float* dy, const Matrix& x, const Norm&, const float* residual,
+                                float* dx);
+  void (*layer_norm_weight_grad)(const Context&, const float* dy, const Matrix& x, float epsilon, float* d_weight);
+  void (*segment_norm)(const Context&, const Packed& x, const Norm&, float* y);
+
+  // y may be a.
+  void (*add)(const Context&, const Matrix& a, const float* b, float* y);
+  void (*multiply)(const Context&, const Matrix& a, const float* b, float* y);
+  void (*activate)(const Context&, const Matrix& x, Activation, float* y);
+  void (*activate_grad)(const Context&, const float* dy, const Matrix& x, Activation, float* dx);
+  void (*dropout)(const Context&, const Packed& x, const int32_t* keys, float rate, uint32_t site, float* y);
+  void (*fill)(const Context&, float value, const Matrix& y);
+
+  void (*gather_rows)(const Context&, const Matrix& table, const int32_t* indices, const Matrix& y);
+  void (*gather_rows_grad)(const Context&, const Matrix& dy, const int32_t* indices, const Matrix& d_table);
+  void (*scatter_rows)(const Context&, const Matrix& x, int64_t first_col, const int32_t* indices, const Matrix& table);
+  void (*columns)(const Context&, const Matrix& x, int64_t first_col, const Matrix& y);
+
+  void (*cross_entropy)(const Context&, const Matrix& logits, const int32_t* targets, float* loss, float* log_sum_exp);
+  void (*cross_entropy_grad)(const Context&, const float* d_loss, const Matrix& logits, const int32_t* targets,
+                             const float* log_sum_exp, float* d_logits);
+  void (*top_tokens)(const Context&, const Matrix& logits, const Packed& ids, float* top_logits, float* log_sum_exp);
+
+  float (*sum_squares)(const Context&, const Matrix& x);
+  void (*adamw)(const Context&, const AdamWStep&, const Matrix& gradient, float* w, float* m, float* v);
+};
+
+struct InstructionSet {
+  std::string_view name;
+  bool supported = false;          // by this processor and its operating system
+  Kernels (*kernels)() = nullptr;  // to be called only if supported
+  bool has_bf16 = false;           // it multiplies pairs of bf16
+};
+
+// Those of this architecture, from the baseline up. Each needs all that the one before it needs.
+std::span<const InstructionSet> instruction_sets();
+
+}  // namespace stapes::cpu

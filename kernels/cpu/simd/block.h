@@ -1,0 +1,95 @@
+// A rectangle of a matrix of any weight type, read as f32 vectors.
+#pragma once
+
+#include "kernels/cpu/simd/vector.h"
+
+namespace stapes::cpu::STAPES_SIMD {
+
+// In an i8 matrix, first_col is a multiple of kLanes, so that no vector straddles two groups.
+struct Block {
+  Matrix matrix;
+  int64_t first_row = 0;
+  int64_t first_col = 0;
+  int64_t rows = 0;
+  int64_t cols = 0;
+
+  static Block of(const Matrix& whole) { return {whole, 0, 0, whole.rows, whole.cols}; }
+  static Block of(const float* data, int64_t row_count, int64_t col_count, int64_t stride) {
+    return {{const_cast<float*>(data), DType::f32, row_count, stride}, 0, 0, row_count, col_count};
+  }
+
+  // At most `count` rows or columns, from `first` on.
+  Block row_range(int64_t first, int64_t count) const {
+    return {matrix, first_row + first, first_col, std::min(count, rows - first), cols};
+  }
+  Block col_range(int64_t first, int64_t count) const {
+    return {matrix, first_row, first_col + first, rows, std::min(count, cols - first)};
+  }
+
+  template <class T>
+  const T* row(int64_t r) const {
+    return static_cast<const T*>(matrix.data) + (first_row + r) * matrix.cols + first_col;
+  }
+};
+
+template <class T>
+class RowReader {
+ public:
+  RowReader() = default;
+  RowReader(const Block& block, int64_t row) : values_(block.row<T>(row)) {}
+
+  template <class Lanes>
+  HWY_INLINE Vector load(int64_t col, Lanes lanes) const {
+    return lanes.load(values_ + col);
+  }
+
+ private:
+  const T* values_ = nullptr;
+};
+
+template <>
+class RowReader<int8_t> {
+ public:
+  RowReader() = default;
+  RowReader(const Block& block, int64_t row) : values_(block.row<int8_t>(row)), first_col_(block.first_col) {
+    const Matrix& matrix = block.matrix;
+    const bool grouped = matrix.group == 1 << kGroupBits;
+    scales_ = matrix.scales + (block.first_row + row) * (grouped ? matrix.cols >> kGroupBits : 1);
+    shift_ = grouped ? kGroupBits : 63;
+  }
+
+  template <class Lanes>
+  HWY_INLINE Vector load(int64_t col, Lanes lanes) const {
+    uint16_t scale[kLanes];
+    hn::StoreU(hn::Set(LanesOf<uint16_t>(), scales_[(first_col_ + col) >> shift_]), LanesOf<uint16_t>(), scale);
+    float16_t as_f16[kLanes];
+    std::memcpy(as_f16, scale, sizeof scale);
+    return lanes.load(values_ + col) * widen(as_f16);
+  }
+
+ private:
+  static constexpr int kGroupBits = 5;
+
+  const int8_t* values_ = nullptr;
+  const uint16_t* scales_ = nullptr;
+  int64_t first_col_ = 0;
+  int shift_ = 0;
+};
+
+// Calls body(T()) with the element type T of a weight type.
+template <class Body>
+void with_element_type(DType dtype, const Body& body) {
+  if (dtype == DType::f16) return body(float16_t());
+  if (dtype == DType::bf16) return body(bfloat16_t());
+  if (dtype == DType::i8) return body(int8_t());
+  body(float());
+}
+
+inline void widen_row(const Block& block, int64_t row, float* to) {
+  with_element_type(block.matrix.dtype, [&]<class T>(T) {
+    const RowReader<T> reader(block, row);
+    for_each_vector(block.cols, [=](int64_t i, auto lanes) { lanes.store(reader.load(i, lanes), to + i); });
+  });
+}
+
+}  // namespace stapes::cpu::STAPES_SIMD

@@ -1,0 +1,30 @@
+#include "kernels/cpu/simd/epilogue.h"
+
+#include "kernels/cpu/simd/functions.h"
+
+namespace stapes::cpu::STAPES_SIMD {
+
+void Destination::prefetch(int64_t rows, int64_t cols) const {
+  const int64_t bytes = cols * sizeof(float);
+  for (int64_t row = 0; row < rows; ++row) {
+    prefetch_to_l2(y + row * stride, bytes);
+    if (epilogue.residual != nullptr) prefetch_to_l2(epilogue.residual + row * stride, bytes);
+  }
+}
+
+void Destination::store(const float* sums, int64_t sums_stride, int64_t rows, int64_t cols) const {
+  with_activation(epilogue.activation, [=, whole = *this](auto function) {
+    for (int64_t row = 0; row < rows; ++row) {
+      for_each_vector(cols, [to = whole.at(row, 0), from = sums + row * sums_stride, function](int64_t i, auto lanes) {
+        Vector v = lanes.load(from + i);
+        if (to.adds) v += lanes.load(to.y + i);
+        if (to.epilogue.bias != nullptr) v += lanes.load(to.epilogue.bias + i);
+        v = function.value(v);
+        if (to.epilogue.residual != nullptr) v += lanes.load(to.epilogue.residual + i);
+        lanes.store(v, to.y + i);
+      });
+    }
+  });
+}
+
+}  // namespace stapes::cpu::STAPES_SIMD

@@ -1,0 +1,224 @@
+#include "kernels/cpu/simd/multiplier.h"
+
+#include <utility>
+
+namespace stapes::cpu::STAPES_SIMD {
+namespace {
+
+// A step says how kDepth vectors of f32 become one vector of words, and how words multiply.
+//   along:  the vectors follow one another in one row, and neighbouring elements share a word
+//   across: the vectors are from consecutive rows, and the elements of a lane share a word
+struct F32Step {
+  static constexpr int64_t kDepth = 1;
+
+  HWY_INLINE static Vector along(const Vector (&v)[kDepth]) { return v[0]; }
+  HWY_INLINE static Vector across(const Vector (&v)[kDepth]) { return v[0]; }
+  HWY_INLINE static Vector multiply_add(Vector a, Vector b, Vector sum) { return hn::MulAdd(a, b, sum); }
+};
+
+#ifdef __AVX512BF16__
+struct Bf16Step {
+  static constexpr int64_t kDepth = 2;
+
+  HWY_INLINE static Vector along(const Vector (&v)[kDepth]) {
+    return {reinterpret_cast<__m512>(_mm512_cvtne2ps_pbh(v[1].raw, v[0].raw))};
+  }
+  HWY_INLINE static Vector across(const Vector (&v)[kDepth]) {
+    // Word i takes the halves i and 16 + i.
+    const hn::Vec<LanesOf<uint32_t>> lane = hn::Iota(LanesOf<uint32_t>(), 0);
+    const auto halves = lane + hn::ShiftLeft<16>(lane + hn::Set(LanesOf<uint32_t>(), kLanes));
+    return {_mm512_castsi512_ps(_mm512_permutexvar_epi16(halves.raw, _mm512_castps_si512(along(v).raw)))};
+  }
+  HWY_INLINE static Vector multiply_add(Vector a, Vector b, Vector sum) {
+    return {_mm512_dpbf16_ps(sum.raw, reinterpret_cast<__m512bh>(a.raw), reinterpret_cast<__m512bh>(b.raw))};
+  }
+};
+#endif
+
+// The sums, one row of the right operand and one broadcast word fill the registers.
+constexpr int64_t kTileVectors = kHas32Registers ? 4 : 2;
+
+struct Tile {
+  WordRows left;
+  const float* right;
+  int64_t right_stride;
+  int64_t steps;
+  Sums sums;
+};
+
+template <class Step, int kRows, int kVectors>
+void multiply_tile(const Tile& tile) {
+  Vector sums[kRows][kVectors];
+  STAPES_UNROLL for (int r = 0; r < kRows; ++r) {
+    STAPES_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = zeros();
+  }
+  const float* left = tile.left.words;
+  const float* right = tile.right;
+  for (int64_t step = 0; step < tile.steps; ++step, left += tile.left.step_stride, right += tile.right_stride) {
+    Vector columns[kVectors];
+    STAPES_UNROLL for (int v = 0; v < kVectors; ++v) columns[v] = widen(right + v * kLanes);
+    STAPES_UNROLL for (int r = 0; r < kRows; ++r) {
+      const Vector word = splat(left[r * tile.left.row_stride]);
+      STAPES_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = Step::multiply_add(word, columns[v], sums[r][v]);
+    }
+  }
+  const Sums to = tile.sums;
+  STAPES_UNROLL for (int r = 0; r < kRows; ++r) {
+    STAPES_UNROLL for (int v = 0; v < kVectors; ++v) {
+      float* at = to.values + r * to.stride + v * kLanes;
+      narrow(to.adds ? sums[r][v] + widen(at) : sums[r][v], at);
+    }
+  }
+}
+
+template <class Step, int... kIndex>
+void multiply_any_tile(const Tile& tile, int64_t vectors, std::integer_sequence<int, kIndex...>) {
+  static constexpr void (*kBySize[])(const Tile&) = {
+      multiply_tile<Step, kIndex / kTileVectors + 1, kIndex % kTileVectors + 1>...};
+  kBySize[(tile.left.rows - 1) * kTileVectors + vectors - 1](tile);
+}
+
+// Dealing the lanes out as even and odd, log2(kLanes) times, transposes a square.
+HWY_INLINE void transpose(Vector (&square)[kLanes]) {
+  STAPES_UNROLL for (int round = 1; round < kLanes; round *= 2) {
+    Vector dealt[kLanes];
+    STAPES_UNROLL for (int i = 0; i < kLanes / 2; ++i) {
+      dealt[i] = even_lanes(square[2 * i], square[2 * i + 1]);
+      dealt[kLanes / 2 + i] = odd_lanes(square[2 * i], square[2 * i + 1]);
+    }
+    STAPES_UNROLL for (int i = 0; i < kLanes; ++i) square[i] = dealt[i];
+  }
+}
+
+template <class Step>
+class StepMultiplier final : public Multiplier {
+ public:
+  int64_t step_depth() const override { return Step::kDepth; }
+
+  void pack_run(const float* values, int64_t count, float* words) const override {
+    const RowReader<float> row(Block::of(values, 1, count, count), 0);
+    int64_t at = 0;
+    for (; at + kSpan <= count; at += kSpan) narrow(whole_words(row, at), words + at / Step::kDepth);
+    if (at < count) Part{steps(count - at)}.store(last_words(row, at, count), words + at / Step::kDepth);
+  }
+
+  Panels pack(const Block& block, float* memory) const override {
+    const Panels panels = Panels::in(memory, steps(block.rows), block.cols);
+    with_element_type(block.matrix.dtype, [&]<class T>(T) { pack_across<T>(block, panels); });
+    return panels;
+  }
+
+  Panels pack_transposed(const Block& block, float* memory) const override {
+    const Panels panels = Panels::in(memory, steps(block.cols), block.rows);
+    with_element_type(block.matrix.dtype, [&]<class T>(T) {
+      for (int64_t row = 0; row < block.rows; row += kLanes) {
+        pack_along<T>(block.row_range(row, kLanes), panels.column(row), panels.stride);
+      }
+    });
+    return panels;
+  }
+
+  void multiply(const WordRows& left, const Panels& right, const Sums& sums) const override {
+    for (int64_t col = 0; col < right.cols; col += kTileVectors * kLanes) {
+      const int64_t vectors = std::min(ceil_div(right.cols - col, kLanes), int64_t{kTileVectors});
+      for (int64_t row = 0; row < left.rows; row += kTileRows) {
+        const Sums corner = {sums.values + row * sums.stride + col, sums.stride, sums.adds};
+        multiply_any_tile<Step>({left.range(row, kTileRows), right.column(col), right.stride, right.steps, corner},
+                                vectors, std::make_integer_sequence<int, kTileRows * kTileVectors>());
+      }
+    }
+  }
+
+ private:
+  // The elements of a row that make one vector of words.
+  static constexpr int64_t kSpan = Step::kDepth * kLanes;
+
+  template <class T>
+  HWY_INLINE static Vector whole_words(const RowReader<T>& row, int64_t at) {
+    Vector parts[Step::kDepth];
+    STAPES_UNROLL for (int d = 0; d < Step::kDepth; ++d) parts[d] = row.load(at + d * kLanes, Whole());
+    return Step::along(parts);
+  }
+
+  template <class T>
+  static Vector last_words(const RowReader<T>& row, int64_t at, int64_t end) {
+    Vector parts[Step::kDepth];
+    for (int d = 0; d < Step::kDepth; ++d, at += kLanes) {
+      parts[d] = at < end ? row.load(at, Part{std::min(end - at, int64_t{kLanes})}) : zeros();
+    }
+    return Step::along(parts);
+  }
+
+  // Turns up to kLanes rows into as many columns of a panel.
+  template <class T>
+  static void pack_along(const Block block, float* to, int64_t stride) {
+    const int64_t next_rows = kLanes * block.matrix.cols;
+    for (int64_t at = 0; at < block.cols; at += kSpan, to += kLanes * stride) {
+      Vector square[kLanes];
+      if (block.rows == kLanes && at + kSpan <= block.cols) {
+        STAPES_UNROLL for (int r = 0; r < kLanes; ++r) {
+          square[r] = whole_words(RowReader<T>(block, r), at);
+          prefetch_to_l2(block.row<T>(r) + at + next_rows, kSpan * sizeof(T));
+        }
+        transpose(square);
+        STAPES_UNROLL for (int step = 0; step < kLanes; ++step) narrow(square[step], to + step * stride);
+      } else {
+        pack_edge<T>(block, at, to, stride);
+      }
+    }
+  }
+
+  template <class T>
+  HWY_NOINLINE static void pack_edge(const Block& block, int64_t at, float* to, int64_t stride) {
+    Vector square[kLanes];
+    for (int r = 0; r < kLanes; ++r) {
+      square[r] = r < block.rows ? last_words(RowReader<T>(block, r), at, block.cols) : zeros();
+    }
+    transpose(square);
+    for (int step = 0; step < kLanes && at + step * Step::kDepth < block.cols; ++step) {
+      narrow(square[step], to + step * stride);
+    }
+  }
+
+  template <class T>
+  static void pack_across(const Block block, const Panels panels) {
+    constexpr int64_t kRowsAhead = 16;
+    for (int64_t step = 0; step < panels.steps; ++step) {
+      const int64_t first = step * Step::kDepth;
+      RowReader<T> rows[Step::kDepth];
+      STAPES_UNROLL for (int d = 0; d < Step::kDepth; ++d) {
+        rows[d] = RowReader<T>(block, std::min(first + d, block.rows - 1));
+        prefetch_to_l2(block.row<T>(first + d + kRowsAhead), block.cols * sizeof(T));
+      }
+      for_each_vector(block.cols, [&](int64_t col, auto lanes) {
+        Vector parts[Step::kDepth];
+        STAPES_UNROLL for (int d = 0; d < Step::kDepth; ++d) {
+          parts[d] = first + d < block.rows ? rows[d].load(col, lanes) : zeros();
+        }
+        narrow(Step::across(parts), panels.column(col) + step * panels.stride);
+      });
+    }
+  }
+};
+
+}  // namespace
+
+const Multiplier& Multiplier::exact() {
+  static constexpr StepMultiplier<F32Step> kMultiplier;
+  return kMultiplier;
+}
+
+const Multiplier& Multiplier::of([[maybe_unused]] const Context& context) {
+#ifdef __AVX512BF16__
+  static constexpr StepMultiplier<Bf16Step> kMultiplier;
+  if (context.has_bf16 && context.precision == Precision::bf16) return kMultiplier;
+#endif
+  return exact();
+}
+
+WordRows Multiplier::pack_rows(const Block& block, float* memory, int64_t stride) const {
+  for (int64_t row = 0; row < block.rows; ++row) pack_run(block.row<float>(row), block.cols, memory + row * stride);
+  return {memory, block.rows, stride};
+}
+
+}  // namespace stapes::cpu::STAPES_SIMD

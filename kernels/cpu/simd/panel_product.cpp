@@ -1,0 +1,122 @@
+#include "kernels/cpu/simd/panel_product.h"
+
+#include "kernels/cpu/simd/parallel.h"
+
+namespace stapes::cpu::STAPES_SIMD {
+namespace {
+
+// A panel is then at most 192 KB, and a slab 4.7 MB.
+constexpr int64_t kMaxPanelSteps = 768;
+constexpr int64_t kMaxSlabRows = 1536;
+// Whole tiles and whole panels, and enough rows to repay packing a panel for them.
+constexpr int64_t kRowGrain = 192;
+
+// The size of the fewest equal pieces of total, none above limit, as a multiple of grain.
+constexpr int64_t even_piece(int64_t total, int64_t limit, int64_t grain) {
+  return round_up(ceil_div(total, ceil_div(total, limit)), grain);
+}
+
+// Some rows of the left operand over one part of the depth, packed.
+class Slab {
+ public:
+  static int64_t words_for(int64_t rows, int64_t steps) { return round_up(rows, kPanelCols) * padded_stride(steps); }
+
+  Slab(const Context& context, const Multiplier& multiplier, const LeftOperand& left, int64_t first_row, int64_t rows,
+       int64_t first_depth, int64_t depth, float* memory)
+      : transposed_(left.transposed), panels_(Panels::in(memory, multiplier.steps(depth), rows)) {
+    if (transposed_) {
+      const Block block = Block::of(left.data + first_depth * left.stride + first_row, depth, rows, left.stride);
+      for_each_piece(context, rows, kPanelCols, [&](int64_t first, int64_t count, int) {
+        multiplier.pack(block.col_range(first, count), panels_.column(first));
+      });
+    } else {
+      for_each_row(context, rows, depth, [&](int64_t row) {
+        multiplier.pack_run(left.row(first_row + row) + first_depth, depth,
+                            memory + row * padded_stride(panels_.steps));
+      });
+    }
+  }
+
+  // As many rows from `first` on as lie evenly spaced, up to count.
+  WordRows rows(int64_t first, int64_t count) const {
+    if (!transposed_) return WordRows{panels_.words, panels_.cols, padded_stride(panels_.steps)}.range(first, count);
+    const int64_t width = std::min(panels_.cols - first, int64_t{kPanelCols});
+    return Panels::in(panels_.column(first), panels_.steps, width).as_rows();
+  }
+
+ private:
+  bool transposed_;
+  Panels panels_;
+};
+
+Panels pack_panel(const Multiplier& multiplier, const RightOperand& right, int64_t first_col, int64_t first_depth,
+                  int64_t depth, float* memory) {
+  return right.transposed
+             ? multiplier.pack_transposed(right.block.row_range(first_col, kPanelCols).col_range(first_depth, depth),
+                                          memory)
+             : multiplier.pack(right.block.row_range(first_depth, depth).col_range(first_col, kPanelCols), memory);
+}
+
+}  // namespace
+
+const float* LeftOperand::row(int64_t r) const {
+  if (input_offsets == nullptr) return data + r * stride;
+  const int64_t segment = segment_of(windows, r);
+  return data + input_offsets[segment] * channels + (r - windows.offsets[segment]) * stride;
+}
+
+int64_t part_depth(const Multiplier& multiplier, int64_t depth) {
+  return even_piece(depth, kMaxPanelSteps * multiplier.step_depth(), 32);
+}
+
+void multiply_panel(const Multiplier& multiplier, const WordRows& left, const Panels& panel, const Destination& to) {
+  alignas(kLineBytes) float sums[kTileRows * kPanelCols];
+  for (int64_t row = 0; row < left.rows; row += kTileRows) {
+    const WordRows tile = left.range(row, kTileRows);
+    const Destination corner = to.at(row, 0);
+    corner.prefetch(tile.rows, panel.cols);
+    multiplier.multiply(tile, panel, {sums, kPanelCols});
+    corner.store(sums, kPanelCols, tile.rows, panel.cols);
+  }
+}
+
+void panel_product(const Context& context, const LeftOperand& left, const RightOperand& right, const Destination& to) {
+  // A weight's gradient over no rows.
+  if (left.depth == 0) {
+    for (int64_t row = 0; row < left.rows; ++row) fill_run(0, right.cols(), to.at(row, 0).y);
+    return;
+  }
+  // A sum as short as a waveform's window gains nothing from rounding its operands.
+  const Multiplier& multiplier = left.depth <= 16 ? Multiplier::exact() : Multiplier::of(context);
+  const int64_t depth_size = part_depth(multiplier, left.depth);
+  const int64_t slab_size = even_piece(left.rows, kMaxSlabRows, kPanelCols);
+  const int64_t steps = multiplier.steps(depth_size);
+  const Workspace workspace(context, Slab::words_for(slab_size, steps), Panels::words_for(steps, kPanelCols));
+  const int64_t panels = ceil_div(right.cols(), kPanelCols);
+
+  for (int64_t first_row = 0; first_row < left.rows; first_row += slab_size) {
+    const int64_t rows = std::min(slab_size, left.rows - first_row);
+    // With few panels for many threads, tasks divide the rows too.
+    const int64_t task_rows = round_up(ceil_div(rows, ceil_div(wanted_tasks(context), panels)), kRowGrain);
+    const int64_t row_tasks = ceil_div(rows, task_rows);
+
+    for (int64_t first_depth = 0; first_depth < left.depth; first_depth += depth_size) {
+      const int64_t depth = std::min(depth_size, left.depth - first_depth);
+      const Slab slab(context, multiplier, left, first_row, rows, first_depth, depth, workspace.shared());
+      const Destination part = to.at(first_row, 0).for_part(first_depth == 0, first_depth + depth == left.depth);
+
+      context.pool.for_each(panels * row_tasks, [&](int64_t task, int thread) {
+        const int64_t col = task / row_tasks * kPanelCols;
+        const Panels panel = pack_panel(multiplier, right, col, first_depth, depth, workspace.of_thread(thread));
+        int64_t row = task % row_tasks * task_rows;
+        for (const int64_t end = std::min(row + task_rows, rows); row < end;) {
+          const WordRows run = slab.rows(row, end - row);
+          multiply_panel(multiplier, run, panel, part.at(row, col));
+          row += run.rows;
+        }
+      });
+    }
+  }
+}
+
+}  // namespace stapes::cpu::STAPES_SIMD

@@ -1,0 +1,44 @@
+// The product for many rows: y[rows, cols] = left[rows, depth] right[depth, cols].
+//
+// Tiling  The left operand is packed a slab at a time, for all threads. A task then packs one panel of the right
+//         operand into its core's L2 cache, and runs the slab's rows past it. No packed copy outlives the call.
+// Bound   The multipliers. Packing a panel costs about as much as multiplying a dozen rows by it.
+#pragma once
+
+#include "kernels/cpu/simd/epilogue.h"
+#include "kernels/cpu/simd/multiplier.h"
+
+namespace stapes::cpu::STAPES_SIMD {
+
+// The f32 left operand.
+struct LeftOperand {
+  const float* data = nullptr;
+  int64_t rows = 0;
+  int64_t depth = 0;
+  int64_t stride = 0;       // between rows; or, if transposed, between steps of depth
+  bool transposed = false;  // data is [depth, rows]
+
+  // For a convolution, whose rows are overlapping windows that start again with each segment.
+  Segments windows;
+  const int32_t* input_offsets = nullptr;
+  int64_t channels = 0;
+
+  const float* row(int64_t r) const;
+};
+
+struct RightOperand {
+  Block block;
+  bool transposed = false;  // block is [cols, depth], as the weights of a layer are
+
+  int64_t cols() const { return transposed ? block.rows : block.cols; }
+};
+
+void panel_product(const Context& context, const LeftOperand& left, const RightOperand& right, const Destination& to);
+
+// The depth of each part of a sum, such that a panel of one part stays in the L2 cache.
+int64_t part_depth(const Multiplier& multiplier, int64_t depth);
+
+// Multiplies rows by one panel, and stores the results.
+void multiply_panel(const Multiplier& multiplier, const WordRows& left, const Panels& panel, const Destination& to);
+
+}  // namespace stapes::cpu::STAPES_SIMD

@@ -1,0 +1,19 @@
+#include "kernels/cpu/simd/table.h"
+
+namespace stapes::cpu::STAPES_SIMD {
+
+Kernels kernels() {
+  Kernels table{};
+  add_attention(table);
+  add_cached_attention(table);
+  add_conv(table);
+  add_elementwise(table);
+  add_indexing(table);
+  add_linear(table);
+  add_logits(table);
+  add_norm(table);
+  add_optimizer(table);
+  return table;
+}
+
+}  // namespace stapes::cpu::STAPES_SIMD

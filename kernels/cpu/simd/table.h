@@ -1,0 +1,18 @@
+// Each file of kernels enters its own in the table.
+#pragma once
+
+#include "kernels/cpu/kernels.h"
+
+namespace stapes::cpu::STAPES_SIMD {
+
+void add_attention(Kernels& table);
+void add_cached_attention(Kernels& table);
+void add_conv(Kernels& table);
+void add_elementwise(Kernels& table);
+void add_indexing(Kernels& table);
+void add_linear(Kernels& table);
+void add_logits(Kernels& table);
+void add_norm(Kernels& table);
+void add_optimizer(Kernels& table);
+
+}  // namespace stapes::cpu::STAPES_SIMD

@@ -1,0 +1,159 @@
+// Vectors of f32 for the instruction set being compiled, and loops over runs of any length.
+//
+// Everything in this folder lives in the namespace STAPES_SIMD, which differs for each instruction set. Code here must
+// not cause a shared inline function or template to be emitted, or the linker might give its AVX-512 copy to every
+// caller; tests/kernels checks the objects for that.
+#pragma once
+
+#include <hwy/highway.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "kernels/half.h"
+#include "kernels/types.h"
+
+// Loops over registers must be unrolled for their arrays to stay out of memory.
+#define STAPES_UNROLL _Pragma("GCC unroll 16")
+
+namespace stapes::cpu::STAPES_SIMD {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Floats = hn::ScalableTag<float>;
+using Vector = hn::Vec<Floats>;
+template <class T>
+using LanesOf = hn::Rebind<T, Floats>;
+using hwy::bfloat16_t;
+using hwy::float16_t;
+
+constexpr Floats kFloats;
+constexpr int64_t kLanes = hn::MaxLanes(kFloats);
+constexpr bool kHas32Registers = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64;
+constexpr int64_t kLineBytes = 64;
+constexpr int64_t kLineFloats = kLineBytes / sizeof(float);
+
+constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+constexpr int64_t round_up(int64_t a, int64_t b) { return ceil_div(a, b) * b; }
+
+HWY_INLINE Vector splat(float value) { return hn::Set(kFloats, value); }
+HWY_INLINE Vector zeros() { return hn::Zero(kFloats); }
+HWY_INLINE float sum_of(Vector v) { return hn::GetLane(hn::SumOfLanes(kFloats, v)); }
+HWY_INLINE float max_of(Vector v) { return hn::GetLane(hn::MaxOfLanes(kFloats, v)); }
+
+HWY_INLINE void prefetch_to_l2(const void* address) { __builtin_prefetch(address, 0, 2); }
+HWY_INLINE void prefetch_to_l2(const void* first, int64_t bytes) {
+  for (int64_t at = 0; at < bytes; at += kLineBytes) prefetch_to_l2(static_cast<const char*>(first) + at);
+}
+
+#if HWY_TARGET == HWY_SCALAR
+// Highway's own conversions lose infinities here, and an overflow must stay visible.
+HWY_INLINE Vector widen(const float16_t* from) { return splat(f16_to_f32(std::bit_cast<uint16_t>(*from))); }
+HWY_INLINE void narrow(Vector v, float16_t* to) { *to = std::bit_cast<float16_t>(f32_to_f16(hn::GetLane(v))); }
+// With one lane there is nothing to shuffle, and no loop reaches these.
+HWY_INLINE Vector even_lanes(Vector low, Vector /*high*/) { return low; }
+HWY_INLINE Vector odd_lanes(Vector /*low*/, Vector high) { return high; }
+#else
+HWY_INLINE Vector widen(const float16_t* from) { return hn::PromoteTo(kFloats, hn::LoadU(LanesOf<float16_t>(), from)); }
+HWY_INLINE void narrow(Vector v, float16_t* to) {
+  hn::StoreU(hn::DemoteTo(LanesOf<float16_t>(), v), LanesOf<float16_t>(), to);
+}
+HWY_INLINE Vector even_lanes(Vector low, Vector high) { return hn::ConcatEven(kFloats, high, low); }
+HWY_INLINE Vector odd_lanes(Vector low, Vector high) { return hn::ConcatOdd(kFloats, high, low); }
+#endif
+HWY_INLINE Vector widen(const float* from) { return hn::LoadU(kFloats, from); }
+HWY_INLINE Vector widen(const bfloat16_t* from) {
+  return hn::PromoteTo(kFloats, hn::LoadU(LanesOf<bfloat16_t>(), from));
+}
+HWY_INLINE Vector widen(const int8_t* from) {
+  return hn::ConvertTo(kFloats, hn::PromoteTo(LanesOf<int32_t>(), hn::LoadU(LanesOf<int8_t>(), from)));
+}
+HWY_INLINE void narrow(Vector v, float* to) { hn::StoreU(v, kFloats, to); }
+
+// Access to every lane of a vector in memory.
+struct Whole {
+  template <class T>
+  HWY_INLINE Vector load(const T* from) const {
+    return widen(from);
+  }
+  template <class T>
+  HWY_INLINE void store(Vector v, T* to) const {
+    narrow(v, to);
+  }
+  HWY_INLINE Vector keep(Vector v, Vector /*otherwise*/ = zeros()) const { return v; }
+};
+
+// Access to the first lanes only. The others load as zero, and their memory is never touched.
+struct Part {
+  int64_t count;
+
+  template <class T>
+  HWY_INLINE Vector load(const T* from) const {
+    if constexpr (std::is_same_v<T, float> && !HWY_MEM_OPS_MIGHT_FAULT) {
+      return hn::MaskedLoad(hn::FirstN(kFloats, count), kFloats, from);
+    } else {
+      T lanes[kLanes] = {};
+      std::memcpy(lanes, from, count * sizeof(T));
+      return widen(lanes);
+    }
+  }
+  template <class T>
+  HWY_INLINE void store(Vector v, T* to) const {
+    if constexpr (std::is_same_v<T, float> && !HWY_MEM_OPS_MIGHT_FAULT) {
+      hn::BlendedStore(v, hn::FirstN(kFloats, count), kFloats, to);
+    } else {
+      T lanes[kLanes];
+      narrow(v, lanes);
+      std::memcpy(to, lanes, count * sizeof(T));
+    }
+  }
+  HWY_INLINE Vector keep(Vector v, Vector otherwise = zeros()) const {
+    return hn::IfThenElse(hn::FirstN(kFloats, count), v, otherwise);
+  }
+};
+
+// Calls body(i, lanes) for i = 0, kLanes, ... below count, where lanes is Whole, or Part for a short last vector.
+template <class Body>
+HWY_INLINE HWY_FLATTEN void for_each_vector(int64_t count, const Body& body) {
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) body(i, Whole());
+  if (i < count) body(i, Part{count - i});
+}
+
+// Combines term(i, lanes) over a run, in four chains so that the loop does not wait on one.
+template <class Term, class Combine>
+HWY_INLINE HWY_FLATTEN Vector reduce(int64_t count, Vector neutral, const Term& term, const Combine& combine) {
+  Vector chains[4] = {neutral, neutral, neutral, neutral};
+  int64_t i = 0;
+  for (; i + 4 * kLanes <= count; i += 4 * kLanes) {
+    STAPES_UNROLL for (int c = 0; c < 4; ++c) chains[c] = combine(chains[c], term(i + c * kLanes, Whole()));
+  }
+  for_each_vector(count - i, [&](int64_t rest, auto lanes) {
+    chains[0] = combine(chains[0], lanes.keep(term(i + rest, lanes), neutral));
+  });
+  return combine(combine(chains[0], chains[1]), combine(chains[2], chains[3]));
+}
+
+template <class Term>
+HWY_INLINE float sum_over(int64_t count, const Term& term) {
+  return sum_of(reduce(count, zeros(), term, [](Vector a, Vector b) { return a + b; }));
+}
+
+template <class From, class To>
+void copy_run(const From* from, int64_t count, To* to) {
+  for_each_vector(count, [=](int64_t i, auto lanes) { lanes.store(lanes.load(from + i), to + i); });
+}
+
+inline void fill_run(float value, int64_t count, float* to) {
+  for_each_vector(count, [=](int64_t i, auto lanes) { lanes.store(splat(value), to + i); });
+}
+
+inline void add_run(const float* a, const float* b, int64_t count, float* to) {
+  for_each_vector(count, [=](int64_t i, auto lanes) { lanes.store(lanes.load(a + i) + lanes.load(b + i), to + i); });
+}
+
+inline void scale_run(const float* from, float factor, int64_t count, float* to) {
+  for_each_vector(count, [=](int64_t i, auto lanes) { lanes.store(lanes.load(from + i) * splat(factor), to + i); });
+}
+
+}  // namespace stapes::cpu::STAPES_SIMD

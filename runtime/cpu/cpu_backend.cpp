@@ -1,0 +1,203 @@
+#include "runtime/cpu/cpu_backend.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <system_error>
+
+#include "kernels/cpu/kernels.h"
+#include "runtime/error.h"
+#include "runtime/ops/attention.h"
+#include "runtime/ops/conv.h"
+#include "runtime/ops/elementwise.h"
+#include "runtime/ops/indexing.h"
+#include "runtime/ops/linear.h"
+#include "runtime/ops/logits.h"
+#include "runtime/ops/norm.h"
+#include "runtime/ops/optimizer.h"
+
+namespace stapes {
+namespace {
+
+const cpu::InstructionSet& choose_instruction_set() {
+  const char* variable = std::getenv("STAPES_ISA");
+  const std::string_view cap = variable != nullptr ? variable : "";
+  const cpu::InstructionSet* best = &cpu::instruction_sets().front();
+  std::string names;
+  for (const cpu::InstructionSet& set : cpu::instruction_sets()) {
+    if (set.supported) best = &set;
+    if (set.name == cap) return *best;
+    names += fmt::format("{}{}", names.empty() ? "" : ", ", set.name);
+  }
+  if (!cap.empty()) fail<UsageError>("STAPES_ISA is '{}'; unset it, or use one of {}", cap, names);
+  return *best;
+}
+
+cpu::Packed packed(const Tensor& tensor) { return {tensor, tensor.segments}; }
+
+cpu::AttentionOperands attention_operands(const AttentionShape& shape, std::span<const Tensor> qkv,
+                                          std::span<const Tensor> results) {
+  return {shape, split_qkv(shape, qkv), qkv.front().segments, qkv.back().segments, results[0].f32(), results[1].f32()};
+}
+
+template <class NormOp>
+cpu::Norm norm_of(const NormOp& op, const Call& call) {
+  return {call.in[1].f32(), call.in[2].f32(), op.epsilon, op.activation};
+}
+
+class CpuBackend final : public HostBackend, private cpu::Scratch {
+ public:
+  CpuBackend(int threads, const cpu::InstructionSet& set) : pool_(threads), set_(set), kernels_(set.kernels()) {
+    add_products();
+    add_attention();
+    add_norms();
+    add_elementwise();
+    add_indexing();
+    add_logits();
+    add_optimizer();
+  }
+
+  std::string description() const override {
+    return fmt::format("cpu ({} thread{}, {})", pool_.threads(), pool_.threads() == 1 ? "" : "s", set_.name);
+  }
+
+ private:
+  // Doubling keeps a decode whose context grows by a token a step from allocating at each one.
+  float* reserve(int64_t floats) override {
+    if (floats > scratch_floats_) {
+      const int64_t grown = std::max(floats, 2 * scratch_floats_);
+      scratch_ = allocate(grown * sizeof(float));
+      scratch_floats_ = grown;
+    }
+    return static_cast<float*>(scratch_.get());
+  }
+
+  cpu::Context context(const Call& call) { return {pool_, *this, call.precision, set_.has_bf16}; }
+
+  template <class OpType, class Run>
+  void add(Run run) {
+    add_kernel<OpType>(std::string(set_.name), std::move(run));
+  }
+
+  void add_products() {
+    add<Linear>([this](const Linear& op, const Call& c) {
+      kernels_.linear(context(c), c.in[0], c.in[1], op.fused.bind(c), c.out[0].f32());
+    });
+    add<LinearInputGrad>([this](const LinearInputGrad& op, const Call& c) {
+      kernels_.linear_input_grad(context(c), c.in[0], c.in[1], op.fused.bind(c), c.out[0].f32());
+    });
+    add<LinearWeightGrad>([this](const Op&, const Call& c) {
+      kernels_.linear_weight_grad(context(c), c.in[0], c.in[1], c.out[0].f32());
+    });
+    add<ColumnSum>([this](const Op&, const Call& c) { kernels_.column_sum(context(c), c.in[0], c.out[0].f32()); });
+    add<Conv>([this](const Conv& op, const Call& c) {
+      kernels_.conv(context(c), packed(c.in[0]), c.in[1], {op.size, op.stride}, op.fused.bind(c), packed(c.out[0]));
+    });
+    add<GroupedConv>([this](const GroupedConv& op, const Call& c) {
+      kernels_.grouped_conv(context(c), packed(c.in[0]), c.in[1], op.groups, op.fused.bind(c), c.out[0].f32());
+    });
+    add<MeanPool>([this](const MeanPool& op, const Call& c) {
+      kernels_.mean_pool(context(c), packed(c.in[0]), op.size, packed(c.out[0]));
+    });
+  }
+
+  void add_attention() {
+    add<Attention>([this](const Attention& op, const Call& c) {
+      kernels_.attention(context(c), attention_operands(op.shape, c.in, c.out));
+    });
+    add<AttentionGrad>([this](const AttentionGrad& op, const Call& c) {
+      kernels_.attention_grad(context(c), attention_operands(op.shape, c.in.subspan(3), c.in.subspan(1, 2)),
+                              c.in[0].f32(), split_qkv(op.shape, c.out));
+    });
+    add<CachedAttention>([this](const CachedAttention& op, const Call& c) {
+      kernels_.cached_attention(context(c), op.shape, c.in[0], c.in[1], c.in[2].i32(), c.in[3].i32(), c.out[0].f32());
+    });
+  }
+
+  void add_norms() {
+    add<LayerNorm>([this](const LayerNorm& op, const Call& c) {
+      kernels_.layer_norm(context(c), c.in[0], norm_of(op, c), c.out[0].f32());
+    });
+    add<LayerNormInputGrad>([this](const LayerNormInputGrad& op, const Call& c) {
+      kernels_.layer_norm_input_grad(context(c), c.in[0].f32(), c.in[1],
+                                     {.weight = c.in[2].f32(), .epsilon = op.epsilon},
+                                     op.residual ? c.in[3].f32() : nullptr, c.out[0].f32());
+    });
+    add<LayerNormWeightGrad>([this](const LayerNormWeightGrad& op, const Call& c) {
+      kernels_.layer_norm_weight_grad(context(c), c.in[0].f32(), c.in[1], op.epsilon, c.out[0].f32());
+    });
+    add<SegmentNorm>([this](const SegmentNorm& op, const Call& c) {
+      kernels_.segment_norm(context(c), packed(c.in[0]), norm_of(op, c), c.out[0].f32());
+    });
+  }
+
+  void add_elementwise() {
+    add<Add>([this](const Op&, const Call& c) { kernels_.add(context(c), c.in[0], c.in[1].f32(), c.out[0].f32()); });
+    add<Multiply>(
+        [this](const Op&, const Call& c) { kernels_.multiply(context(c), c.in[0], c.in[1].f32(), c.out[0].f32()); });
+    add<Activate>([this](const Activate& op, const Call& c) {
+      kernels_.activate(context(c), c.in[0], op.activation, c.out[0].f32());
+    });
+    add<ActivateGrad>([this](const ActivateGrad& op, const Call& c) {
+      kernels_.activate_grad(context(c), c.in[0].f32(), c.in[1], op.activation, c.out[0].f32());
+    });
+    add<Dropout>([this](const Dropout& op, const Call& c) {
+      kernels_.dropout(context(c), packed(c.in[0]), c.in[1].i32(), op.rate, op.site, c.out[0].f32());
+    });
+    add<Fill>([this](const Fill& op, const Call& c) { kernels_.fill(context(c), op.value, c.out[0]); });
+  }
+
+  void add_indexing() {
+    add<GatherRows>(
+        [this](const Op&, const Call& c) { kernels_.gather_rows(context(c), c.in[0], c.in[1].i32(), c.out[0]); });
+    add<GatherRowsGrad>(
+        [this](const Op&, const Call& c) { kernels_.gather_rows_grad(context(c), c.in[0], c.in[1].i32(), c.out[0]); });
+    add<ScatterRows>([this](const ScatterRows& op, const Call& c) {
+      kernels_.scatter_rows(context(c), c.in[1], op.first_col, c.in[2].i32(), c.out[0]);
+    });
+    add<Columns>(
+        [this](const Columns& op, const Call& c) { kernels_.columns(context(c), c.in[0], op.first, c.out[0]); });
+  }
+
+  void add_logits() {
+    add<CrossEntropy>([this](const Op&, const Call& c) {
+      kernels_.cross_entropy(context(c), c.in[0], c.in[1].i32(), c.out[0].f32(), c.out[1].f32());
+    });
+    add<CrossEntropyGrad>([this](const Op&, const Call& c) {
+      kernels_.cross_entropy_grad(context(c), c.in[0].f32(), c.in[1], c.in[2].i32(), c.in[3].f32(), c.out[0].f32());
+    });
+    add<TopTokens>([this](const Op&, const Call& c) {
+      kernels_.top_tokens(context(c), c.in[0], packed(c.out[0]), c.out[1].f32(), c.out[2].f32());
+    });
+  }
+
+  void add_optimizer() {
+    add<Accumulate>(
+        [this](const Op&, const Call& c) { kernels_.add(context(c), c.in[0], c.in[1].f32(), c.out[0].f32()); });
+    add<SumSquares>([this](const Op&, const Call& c) { *c.out[0].f32() = kernels_.sum_squares(context(c), c.in[0]); });
+    add<AdamW>([this](const AdamW& op, const Call& c) {
+      const float* schedule = c.in[5].f32();
+      kernels_.adamw(context(c), {op.settings, *c.in[4].f32(), schedule[0], schedule[1], schedule[2]}, c.in[3],
+                     c.out[0].f32(), c.out[1].f32(), c.out[2].f32());
+    });
+  }
+
+  cpu::ThreadPool pool_;
+  const cpu::InstructionSet& set_;
+  cpu::Kernels kernels_;
+  Buffer scratch_;
+  int64_t scratch_floats_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_cpu_backend(int threads) {
+  if (threads < 0) fail<UsageError>("--threads is {}; it must be positive, or 0 for every usable core", threads);
+  if (threads == 0) threads = usable_cores();
+  try {
+    return std::make_unique<CpuBackend>(threads, choose_instruction_set());
+  } catch (const std::system_error& error) {
+    fail("cannot start {} threads: {}; lower --threads", threads, error.what());
+  }
+}
+
+}  // namespace stapes
