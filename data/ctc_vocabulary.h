@@ -25,7 +25,7 @@ class CtcVocabulary {
 
  private:
   std::vector<std::string> texts_;  // By id, with the word delimiter already a space.
-  std::string unknown_;
+  int32_t unknown_ = 0;
   int32_t blank_ = 0;
   bool lower_case_ = false;
   bool clean_up_spaces_ = false;

@@ -60,6 +60,12 @@ struct ManifestOptions {
   bool check_files = false;       // Whether a required audio or image file that is absent makes its row bad.
 };
 
+// Gives the second and later rows with one id the suffixes "#2", "#3" and so on.
+void number_repeated_ids(std::span<Row> rows);
+
+// In lower case, with its dot.
+std::string extension_of(const std::filesystem::path& path);
+
 // Whether the extension is .jsonl, .ndjson, .json, .csv or .tsv, in any letter case.
 bool is_manifest(const std::filesystem::path& path);
 

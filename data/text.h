@@ -8,6 +8,7 @@
 
 namespace stapes {
 
+bool is_ascii(std::string_view bytes);
 // The offset of the first byte that is not part of a valid sequence.
 std::optional<size_t> find_invalid_utf8(std::string_view bytes);
 // Puts U+FFFD for each broken sequence, as Python and Rust do.
@@ -22,6 +23,11 @@ std::u32string code_points(std::string_view text);
 std::string composed(std::string_view text);    // NFC
 std::string decomposed(std::string_view text);  // NFD
 std::string lower_case(std::string_view text);
+
+bool is_unicode_space(char32_t c);
+bool is_python_space(char32_t c);  // Also U+001C to U+001F.
+std::string_view trim_start(std::string_view text, bool (*is_space)(char32_t) = is_python_space);
+std::string_view trim_end(std::string_view text, bool (*is_space)(char32_t) = is_python_space);
 std::string_view trim(std::string_view text);
 std::vector<std::string_view> split_words(std::string_view text);
 std::string replace_all(std::string_view text, std::string_view from, std::string_view to);

@@ -1,0 +1,76 @@
+#include "data/inputs.h"
+
+#include <algorithm>
+#include <iterator>
+
+#include "data/manifest_keys.h"
+#include "data/text.h"
+#include "runtime/error.h"
+#include "runtime/files/descriptor.h"
+
+namespace stapes {
+namespace fs = std::filesystem;
+namespace {
+
+// With those that cannot be decoded, so that they get a message and are not passed over in silence.
+bool is_audio(const fs::path& path) {
+  constexpr std::array kExtensions = {".wav",  ".wave", ".flac", ".mp3", ".ogg", ".oga",  ".opus",
+                                      ".aif",  ".aiff", ".aifc", ".au",  ".caf", ".sph",  ".w64",
+                                      ".rf64", ".m4a",  ".aac",  ".amr", ".wma", ".webm", ".mp4"};
+  return std::ranges::count(kExtensions, extension_of(path)) > 0;
+}
+
+// Follows links to folders, except back into one of `above`.
+void find_audio(const fs::path& folder, std::vector<fs::path> above, std::vector<std::string>& found) {
+  std::error_code error;
+  const fs::path real = fs::canonical(folder, error);
+  if (std::ranges::count(above, real) > 0) return;
+  above.push_back(real);
+  for (fs::directory_iterator entry(folder, error); entry != fs::directory_iterator(); entry.increment(error)) {
+    if (entry->path().filename().native().starts_with('.')) continue;
+    std::error_code broken_link;
+    if (entry->is_directory(broken_link)) {
+      find_audio(entry->path(), above, found);
+    } else if (is_audio(entry->path())) {
+      found.push_back(entry->path());
+    }
+  }
+  if (error) fail_to("list", folder, error.value());
+}
+
+std::vector<Row> rows_of(const std::string& input, const ManifestOptions& options) {
+  std::error_code ignored;
+  const bool is_folder = input != "-" && fs::is_directory(input, ignored);
+  if (!is_folder && is_manifest(input)) return read_manifest(input, options);
+  for (const Key key : options.required) {
+    if (key == Key::id || key == Key::audio) continue;
+    fail<UsageError>("{}: is not a manifest (.jsonl, .csv or .tsv), and each clip needs its {}", input, name_of(key));
+  }
+
+  std::vector<std::string> paths;
+  if (is_folder) {
+    find_audio(input, {}, paths);
+    if (paths.empty()) fail("{}: holds no audio files", input);
+    std::ranges::sort(paths);
+  } else {
+    if (options.check_files && input != "-" && !fs::exists(input, ignored)) fail("{}: does not exist", input);
+    paths.push_back(input);
+  }
+  std::vector<Row> rows;
+  rows.reserve(paths.size());
+  for (const std::string& path : paths) rows.push_back({.id = composed(repair_utf8(path)), .audio = path});
+  return rows;
+}
+
+}  // namespace
+
+std::vector<Row> collect_inputs(std::span<const std::string> inputs, const ManifestOptions& options) {
+  if (std::ranges::count(inputs, "-") > 1) fail<UsageError>("standard input (-) can be read only once");
+  if (inputs.size() == 1) return rows_of(inputs.front(), options);
+  std::vector<Row> rows;
+  for (const std::string& input : inputs) std::ranges::move(rows_of(input, options), std::back_inserter(rows));
+  number_repeated_ids(rows);
+  return rows;
+}
+
+}  // namespace stapes
