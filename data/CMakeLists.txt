@@ -1,4 +1,4 @@
-pkg_check_modules(DATA_LIBRARIES REQUIRED IMPORTED_TARGET sndfile soxr libpcre2-8 libutf8proc)
+pkg_check_modules(DATA_LIBRARIES REQUIRED IMPORTED_TARGET GLOBAL sndfile soxr libpcre2-8 libutf8proc)
 find_library(CSV_LIBRARY csv REQUIRED)
 find_package(simdjson REQUIRED)
 

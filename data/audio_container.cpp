@@ -4,6 +4,7 @@
 #include <bit>
 #include <cctype>
 #include <cstdint>
+#include <optional>
 
 namespace stapes {
 namespace {
@@ -44,7 +45,8 @@ ContainerFacts inspect_chunks(std::string_view bytes, std::endian order, std::st
       if (size > available) return {.is_cut_short = size < kPlaceholderSize};
       const bool is_stale = next < bytes.size() && (size == 0 || stated_end <= next) &&
                             !(starts_with_tag(bytes.substr(next)) && (size > 0 || stated_end == bytes.size()));
-      return name == "data" && is_stale ? ContainerFacts{.unfinished_size_at = at + 4} : ContainerFacts{};
+      if (name != "data" || !is_stale) return {};
+      return {.patch_at = at + 4, .patch = "\xFF\xFF\xFF\xFF"};  // The largest size means the rest of the file.
     }
     at = next;
   }
@@ -62,6 +64,16 @@ ContainerFacts inspect_ogg(std::string_view bytes) {
   return {.is_cut_short = end > bytes.size()};
 }
 
+// libsndfile refuses a header that says 12 or 20 bits, though it scales each frame by the frame's own depth.
+ContainerFacts inspect_flac(std::string_view bytes) {
+  constexpr size_t kDepthAt = 20;  // Bits 4 to 8 of these two bytes hold the depth less one.
+  const uint64_t field = to_integer(slice(bytes, kDepthAt, 2), std::endian::big);
+  const uint64_t depth = ((field >> 4) & 31) + 1;
+  if (depth != 12 && depth != 20) return {};
+  const uint64_t widened = field + (4 << 4);
+  return {.patch_at = kDepthAt, .patch = {static_cast<char>(widened >> 8), static_cast<char>(widened)}};
+}
+
 ContainerFacts inspect_mp3(std::string_view bytes) {
   const size_t tag_size = bytes.starts_with("ID3") ? 10 + to_integer(slice(bytes, 6, 4), std::endian::big, 7) : 0;
   const std::string_view first_frame = slice(bytes, tag_size, 48);
@@ -76,6 +88,7 @@ ContainerFacts inspect_container(std::string_view bytes) {
   if (magic == "RIFF" || magic == "RF64") return inspect_chunks(bytes, std::endian::little, "data");
   if (magic == "RIFX") return inspect_chunks(bytes, std::endian::big, "data");
   if (magic == "FORM") return inspect_chunks(bytes, std::endian::big, "SSND");
+  if (magic == "fLaC") return inspect_flac(bytes);
   if (magic == "OggS") return inspect_ogg(bytes);
   if (magic.starts_with("ID3") || magic.starts_with('\xFF')) return inspect_mp3(bytes);
   return {};

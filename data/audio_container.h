@@ -1,7 +1,7 @@
 // What libsndfile does not tell apart: a file that was cut short, and one whose writer never went back to its header.
 #pragma once
 
-#include <optional>
+#include <string>
 #include <string_view>
 
 namespace stapes {
@@ -10,8 +10,9 @@ struct ContainerFacts {
   bool is_cut_short = false;
   // False for an MP3 with no Xing or Info frame, whose length is a guess from its first bit rate.
   bool states_length = true;
-  // The offset of a WAV's 32-bit data size, if the samples really go on to the end of the file.
-  std::optional<size_t> unfinished_size_at;
+  // Bytes to show libsndfile in place of the header's own, so that it reads the samples right.
+  size_t patch_at = 0;
+  std::string patch;
 };
 
 ContainerFacts inspect_container(std::string_view bytes);

@@ -60,7 +60,9 @@ RowParser::RowParser(const std::filesystem::path& folder, const ManifestOptions&
 
 Row RowParser::parse(std::string_view object) {
   dom::element root;
-  if (parser_.parse(object.data(), object.size()).get(root) != simdjson::SUCCESS || !root.is_object()) {
+  const simdjson::error_code error = parser_.parse(object.data(), object.size()).get(root);
+  if (error == simdjson::NUMBER_ERROR) fail("has a number that is malformed or beyond 64 bits; put it in quotes");
+  if (error != simdjson::SUCCESS || !root.is_object()) {
     fail(R"(is not a valid JSON object; expected one on each line, such as {{"audio": "a.wav", "text": "yes"}})");
   }
   const dom::object columns = root;
@@ -164,7 +166,7 @@ std::string RowParser::resolve_audio(std::string_view written) {
   // Common Voice's paths leave out the folder that holds the clips. The first clip that is found decides.
   const std::string clips = audio_folder_ ? "" : folder_ + "clips/";
   if (!audio_folder_) {
-    if (!exists(clips) || exists(resolve(folder_, written))) {
+    if (written.find_first_of("/\\") != std::string_view::npos || !exists(clips) || exists(resolve(folder_, written))) {
       audio_folder_ = folder_;
     } else if (exists(resolve(clips, written))) {
       audio_folder_ = clips;

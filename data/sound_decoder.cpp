@@ -73,14 +73,16 @@ sf_count_t SoundDecoder::read_bytes(char* out, sf_count_t count) {
   const size_t start = byte_position_;
   const size_t size = bytes_.copy(out, count, start);
   byte_position_ += static_cast<sf_count_t>(size);
-  if (const auto field = container_.unfinished_size_at) {
-    // libsndfile takes the largest size to mean the rest of the file.
-    for (size_t at = std::max(*field, start); at < std::min(*field + 4, start + size); ++at) out[at - start] = '\xFF';
+  for (size_t i = 0; i < container_.patch.size(); ++i) {
+    const size_t at = container_.patch_at + i;
+    if (at >= start && at < start + size) out[at - start] = container_.patch[i];
   }
   return static_cast<sf_count_t>(size);
 }
 
 sf_count_t SoundDecoder::seek_bytes(sf_count_t offset, int whence) {
+  // Given the file's size, libsndfile would guess a length from the first bit rate, and stop there.
+  if (whence == SEEK_END && !container_.states_length) return -1;
   const sf_count_t base = whence == SEEK_SET ? 0 : whence == SEEK_CUR ? byte_position_ : std::ssize(bytes_);
   if (offset < -base || offset > SF_COUNT_MAX - base) return -1;
   return byte_position_ = base + offset;

@@ -5,9 +5,11 @@
 #include <algorithm>
 #include <charconv>
 #include <map>
+#include <nlohmann/json.hpp>
 
 #include "data/text.h"
 #include "runtime/error.h"
+#include "runtime/files/json.h"
 
 namespace stapes {
 namespace {
@@ -17,13 +19,20 @@ namespace dom = simdjson::dom;
 // Tables are indexed by id, so one wild id must not be able to ask for gigabytes.
 constexpr int64_t kMaxTokens = 1 << 22;
 
+dom::element parse(dom::parser& parser, const std::string& json) {
+  auto root = parser.parse(json);
+  if (root.error() != simdjson::NUMBER_ERROR) return root.value();
+  // transformers writes an unlimited model_max_length as an integer of 31 digits, which only the slower parser takes.
+  return parser.parse(parse_json_object(json, "with a number out of range").dump());
+}
+
 // Calls `read` on the asset if it exists, and puts the asset's name before any error.
 bool read_json(const AssetReader& assets, const std::string& name, const std::function<void(dom::object)>& read) {
   const std::optional<std::string> bytes = assets(name);
   if (!bytes) return false;
   try {
     dom::parser parser;
-    read(parser.parse(*bytes));
+    read(parse(parser, *bytes));
   } catch (const simdjson::simdjson_error& error) {
     fail("{}: not a valid tokenizer file: {}", name, error.what());
   } catch (const Error& error) {
@@ -141,7 +150,11 @@ void read_added_tokens(const AssetReader& assets, Vocabulary& vocabulary, Roles&
     read_json(assets, "added_tokens.json", [&](dom::object ids) {
       for (const auto [content, id] : ids) {
         if (std::ranges::find(vocabulary.added, content, &AddedToken::content) != vocabulary.added.end()) continue;
-        add_token(vocabulary, id, {.content = std::string(content), .normalized = true});
+        AddedToken token{.content = std::string(content), .normalized = true};
+        for (const auto& [role, described] : roles) {
+          if (described.content == content) token = described;
+        }
+        add_token(vocabulary, id, std::move(token));
       }
     });
   }
