@@ -21,10 +21,12 @@ set(simd_sources
 
 # simd_objects(TARGET NAMESPACE FLAGS...) compiles simd/ into stapes::cpu::NAMESPACE.
 # Without contraction, a value is rounded the same way in every copy of a loop, which batch invariance needs.
+# SLP vectorization would read small structs with wide loads just after narrow stores, which stalls.
 function(simd_objects target namespace)
   add_library(${target} OBJECT EXCLUDE_FROM_ALL ${simd_sources})
   target_compile_definitions(${target} PRIVATE STAPES_SIMD=${namespace} HWY_COMPILE_ONLY_STATIC HWY_DISABLE_PCLMUL_AES)
-  target_compile_options(${target} PRIVATE ${ARGN} -ffp-contract=off -fno-math-errno $<$<NOT:$<BOOL:${STAPES_SANITIZE}>>:-O3>)
+  target_compile_options(${target} PRIVATE ${ARGN} -ffp-contract=off -fno-math-errno -fno-tree-slp-vectorize
+                         $<$<NOT:$<BOOL:${STAPES_SANITIZE}>>:-O3>)
   target_link_libraries(${target} PRIVATE stapes_kernels PkgConfig::HIGHWAY)
 endfunction()
 

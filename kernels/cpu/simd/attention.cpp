@@ -221,8 +221,10 @@ class BackwardPass {
   }
 
   void copy_rows(const float* from, int64_t rows, float* to, int64_t stride) const {
-    for (int64_t r = 0; r < rows; ++r)
+    for (int64_t r = 0; r < rows; ++r) {
+      prefetch_to_l2(to + (r + kRowsAhead) * stride, operands_.shape.head_dim * sizeof(float));
       copy_run(from + r * sizes_.head_stride, operands_.shape.head_dim, to + r * stride);
+    }
   }
 
   const Multiplier& multiplier_;

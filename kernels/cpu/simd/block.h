@@ -26,10 +26,41 @@ struct Block {
     return {matrix, first_row, first_col + first, rows, std::min(count, cols - first)};
   }
 
+  const char* bytes() const {
+    return static_cast<const char*>(matrix.data) + (first_row * matrix.cols + first_col) * size_of(matrix.dtype);
+  }
   template <class T>
   const T* row(int64_t r) const {
     return static_cast<const T*>(matrix.data) + (first_row + r) * matrix.cols + first_col;
   }
+};
+
+// Prefetches a block one cache line at a time, so that a busy loop can hide the wait for its next operand.
+class BlockFetcher {
+ public:
+  BlockFetcher() = default;
+  explicit BlockFetcher(const Block& block)
+      : row_(block.bytes()),
+        row_bytes_(block.cols * size_of(block.matrix.dtype)),
+        stride_(block.matrix.cols * size_of(block.matrix.dtype)),
+        rows_left_(block.rows) {}
+
+  HWY_INLINE void fetch_line() {
+    if (rows_left_ == 0) return;
+    prefetch_to_l2(row_ + at_);
+    at_ += kLineBytes;
+    if (at_ < row_bytes_) return;
+    at_ = 0;
+    row_ += stride_;
+    --rows_left_;
+  }
+
+ private:
+  const char* row_ = nullptr;
+  int64_t at_ = 0;
+  int64_t row_bytes_ = 0;
+  int64_t stride_ = 0;
+  int64_t rows_left_ = 0;
 };
 
 template <class T>
@@ -78,7 +109,7 @@ class RowReader<int8_t> {
 
 // Calls body(T()) with the element type T of a weight type.
 template <class Body>
-void with_element_type(DType dtype, const Body& body) {
+HWY_INLINE void with_element_type(DType dtype, const Body& body) {
   if (dtype == DType::f16) return body(float16_t());
   if (dtype == DType::bf16) return body(bfloat16_t());
   if (dtype == DType::i8) return body(int8_t());

@@ -96,14 +96,14 @@ class CachedPass {
   void for_each_key_block(int64_t row, const Block& columns, float* widened, const Body& body) const {
     const int32_t* slots = slots_ + spans_[2 * row];
     const int64_t keys = spans_[2 * row + 1];
-    const int64_t element_bytes = size_of(cache_.dtype);
-    const char* corner = static_cast<const char*>(cache_.data) + columns.first_col * element_bytes;
+    const auto prefetch = [&](int64_t key) {
+      if (key < keys) prefetch_to_l2(columns.row_range(slots[key], 1).bytes(), columns.cols * size_of(cache_.dtype));
+    };
+    for (int64_t key = 0; key < kRowsAhead; ++key) prefetch(key);
     for (int64_t first = 0; first < keys; first += kLanes) {
       const int64_t count = std::min(keys - first, int64_t{kLanes});
       for (int64_t key = first; key < first + count; ++key) {
-        if (key + kLanes < keys) {
-          prefetch_to_l2(corner + slots[key + kLanes] * cache_.cols * element_bytes, columns.cols * element_bytes);
-        }
+        prefetch(key + kRowsAhead);
         float* to = widened + (key - first) * widened_stride_;
         widen_row(columns, slots[key], to);
         // The last head's last vector may reach past its columns.

@@ -90,12 +90,16 @@ void grouped_conv(const Context& context, const Packed& x, const Matrix& w, int3
     const Block filters = Block::of(w).row_range(first_col, width);
     for (int64_t col = 0; col < width; col += kPanelCols) {
       for (int64_t depth = 0; depth < w.cols; depth += depth_size) {
-        const Panels panel = multiplier.pack_transposed(filters.row_range(col, kPanelCols).col_range(depth, depth_size),
-                                                        memory + panel_at);
-        const Destination to = Destination{y, x.cols, epilogue}.for_part(depth == 0, depth + depth_size >= w.cols);
+        const Block filter_rows = filters.row_range(col, kPanelCols);
+        const Panels panel = multiplier.pack_transposed(filter_rows.col_range(depth, depth_size), memory + panel_at);
+        const bool is_last = depth + depth_size >= w.cols;
+        BlockFetcher ahead =
+            is_last ? BlockFetcher() : BlockFetcher(filter_rows.col_range(depth + depth_size, depth_size));
+        const Destination to = Destination{y, x.cols, epilogue}.for_part(depth == 0, is_last);
         const float* windows = memory + channels_at + multiplier.steps(depth);
         channels.for_each_run([&](int64_t, int64_t row, int64_t rows, int64_t offset) {
-          multiply_panel(multiplier, {windows + offset, rows, row_words}, panel, to.at(row, first_col + col));
+          multiply_and_store(multiplier, {windows + offset, rows, row_words}, panel, to.at(row, first_col + col),
+                             ahead);
         });
       }
     }

@@ -49,7 +49,7 @@ HWY_INLINE void dot_tile(const Block& x, const Block& w, int64_t first, Lookahea
   const int64_t stride = x.matrix.cols;
   for_each_vector(w.cols, [&](int64_t at, auto lanes) {
     STAPES_UNROLL for (int line = 0; line < kLinesPerStep; ++line) {
-      prefetch_to_l2(ahead.next);
+      __builtin_prefetch(ahead.next);
       ahead.next += ahead.pace / kStepsPerLine;
     }
     Vector input[kRows];
@@ -90,27 +90,23 @@ void dot_any_strip(const Block& x, const Block& w, Lookahead& ahead, float* sums
 
 constexpr auto kStripSizes = std::make_integer_sequence<int, kDotRows>();
 
-// Strips of equal height share the prefetching evenly, and none is so short that widening the weights outweighs it.
-void dot_block(const Block& x, const Block& w, const Destination& to) {
-  const int64_t strips = ceil_div(x.rows, kDotRows);
-  const int64_t row_bytes = w.cols * size_of(w.matrix.dtype);
-  Lookahead ahead = {static_cast<const char*>(w.matrix.data) + (w.first_row + w.rows) * row_bytes,
-                     ceil_div(kLineBytes, strips)};
+// The strips share the prefetching of the next block evenly.
+void dot_block(const Block& x, const Block& w, const Block& next_w, const Destination& to) {
+  Lookahead ahead = {next_w.bytes(), ceil_div(kLineBytes, ceil_div(x.rows, kDotRows))};
   alignas(kLineBytes) float sums[kDotRows * kLanes];
-  for (int64_t strip = 0, row = 0; strip < strips; ++strip) {
-    const int64_t rows = ceil_div(x.rows - row, strips - strip);
+  for (int64_t row = 0, rows = 0; row < x.rows; row += rows) {
+    rows = next_tile_rows(x.rows - row, kDotRows);
     const Destination corner = to.at(row, 0);
     corner.prefetch(rows, w.rows);
     dot_any_strip(x.row_range(row, rows), w, ahead, sums, kLanes, kStripSizes);
     corner.store(sums, kLanes, rows, w.rows);
-    row += rows;
   }
 }
 
 }  // namespace
 
 void dot_rows(const Block& x, const Block& w, float* sums, int64_t stride) {
-  Lookahead stay = {static_cast<const char*>(w.matrix.data), 0};
+  Lookahead stay = {w.bytes(), 0};
   for (int64_t row = 0; row < x.rows; row += kDotRows) {
     dot_any_strip(x.row_range(row, kDotRows), w, stay, sums + row * stride, stride, kStripSizes);
   }
@@ -120,16 +116,20 @@ void dot_product(const Context& context, const Matrix& x, const Matrix& w, const
   const int64_t task_rows = ceil_div(x.rows, ceil_div(x.rows, std::max(kTaskFloats / w.cols, 4 * kDotRows)));
   const int64_t row_tasks = ceil_div(x.rows, task_rows);
   // Whole cache lines of y, so that threads share none.
-  const int64_t task_cols = round_up(
-      std::max(ceil_div(w.rows, wanted_tasks(context)), ceil_div(4 * kTaskElements, w.cols * task_rows)), kLineFloats);
+  const int64_t task_cols =
+      round_up(std::max(ceil_div(w.rows, 4 * wanted_tasks(context)), ceil_div(4 * kTaskElements, w.cols * task_rows)),
+               kLineFloats);
   const int64_t col_tasks = ceil_div(w.rows, task_cols);
 
-  context.pool.for_each(row_tasks * col_tasks, [&](int64_t task, int) {
+  for_each_with_next(context, row_tasks * col_tasks, [&](int64_t task, int64_t next, int) {
+    const auto weights_at = [&](int64_t col) { return Block::of(w).row_range(col, kLanes); };
     const int64_t row = task / col_tasks * task_rows;
-    const int64_t first_col = task % col_tasks * task_cols;
-    const Block inputs = Block::of(x).row_range(row, task_rows);
-    for (int64_t col = first_col; col < std::min(first_col + task_cols, w.rows); col += kLanes) {
-      dot_block(inputs, Block::of(w).row_range(col, kLanes), to.at(row, col));
+    const int64_t first = task % col_tasks * task_cols;
+    const int64_t end = std::min(first + task_cols, w.rows);
+    for (int64_t col = first; col < end; col += kLanes) {
+      const int64_t after_task = next < row_tasks * col_tasks ? next % col_tasks * task_cols : col;
+      dot_block(Block::of(x).row_range(row, task_rows), weights_at(col),
+                weights_at(col + kLanes < end ? col + kLanes : after_task), to.at(row, col));
     }
   });
 }

@@ -36,20 +36,23 @@ void activate_grad(const Context& context, const float* dy, const Matrix& x, Act
   });
 }
 
+// Plain and free of branches, for the compiler to vectorize: the generator keeps one definition for all devices.
+void drop_run(const float* from, int64_t count, uint32_t stream, uint32_t element, uint32_t threshold, float gain,
+              float* to) {
+  for (int64_t i = 0; i < count; ++i, ++element) {
+    const uint32_t mask = dropout_keeps(stream, element, threshold) ? ~0U : 0U;
+    to[i] = std::bit_cast<float>(std::bit_cast<uint32_t>(from[i] * gain) & mask);
+  }
+}
+
 void dropout(const Context& context, const Packed& x, const int32_t* keys, float rate, uint32_t site, float* y) {
   const uint32_t threshold = dropout_threshold(rate);
-  const Vector gain = splat(1 / (1 - rate));
+  const float gain = 1 / (1 - rate);
   for_each_row(context, x.rows, x.cols, [&](int64_t row) {
     const int64_t segment = segment_of(x.segments, row);
     const uint32_t stream = dropout_stream(keys[segment], site);
-    const int64_t first_element = (row - x.segments.offsets[segment]) * x.cols;
-    for_each_vector(x.cols, [=, from = x.f32() + row * x.cols, to = y + row * x.cols](int64_t i, auto lanes) {
-      // The compiler vectorizes this loop, so the generator has one definition for all devices.
-      const auto element = static_cast<uint32_t>(first_element + i);
-      float kept[kLanes];
-      for (uint32_t lane = 0; lane < kLanes; ++lane) kept[lane] = dropout_keeps(stream, element + lane, threshold);
-      lanes.store(hn::IfThenElseZero(widen(kept) > zeros(), lanes.load(from + i) * gain), to + i);
-    });
+    const auto first_element = static_cast<uint32_t>((row - x.segments.offsets[segment]) * x.cols);
+    drop_run(x.f32() + row * x.cols, x.cols, stream, first_element, threshold, gain, y + row * x.cols);
   });
 }
 

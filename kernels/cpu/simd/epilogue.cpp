@@ -13,9 +13,11 @@ void Destination::prefetch(int64_t rows, int64_t cols) const {
 }
 
 void Destination::store(const float* sums, int64_t sums_stride, int64_t rows, int64_t cols) const {
-  with_activation(epilogue.activation, [=, whole = *this](auto function) {
+  with_activation(epilogue.activation, [&](auto function) {
     for (int64_t row = 0; row < rows; ++row) {
-      for_each_vector(cols, [to = whole.at(row, 0), from = sums + row * sums_stride, function](int64_t i, auto lanes) {
+      const Destination to = at(row, 0);
+      const float* from = sums + row * sums_stride;
+      for_each_vector(cols, [&](int64_t i, auto lanes) {
         Vector v = lanes.load(from + i);
         if (to.adds) v += lanes.load(to.y + i);
         if (to.epilogue.bias != nullptr) v += lanes.load(to.epilogue.bias + i);

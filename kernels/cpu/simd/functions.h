@@ -95,7 +95,7 @@ struct ActivationFunction {
 
 // Calls body(ActivationFunction<activation>()), which keeps the choice out of the body's loops.
 template <class Body>
-void with_activation(Activation activation, const Body& body) {
+HWY_INLINE HWY_FLATTEN void with_activation(Activation activation, const Body& body) {
   switch (activation) {
     case Activation::none:
       return body(ActivationFunction<Activation::none>());

@@ -47,14 +47,16 @@ struct Tile {
 };
 
 template <class Step, int kRows, int kVectors>
-void multiply_tile(const Tile& tile) {
+void multiply_tile(const Tile& tile, BlockFetcher& fetcher) {
   Vector sums[kRows][kVectors];
   STAPES_UNROLL for (int r = 0; r < kRows; ++r) {
     STAPES_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = zeros();
   }
   const float* left = tile.left.words;
   const float* right = tile.right;
+  BlockFetcher ahead = fetcher;
   for (int64_t step = 0; step < tile.steps; ++step, left += tile.left.step_stride, right += tile.right_stride) {
+    ahead.fetch_line();
     Vector columns[kVectors];
     STAPES_UNROLL for (int v = 0; v < kVectors; ++v) columns[v] = widen(right + v * kLanes);
     STAPES_UNROLL for (int r = 0; r < kRows; ++r) {
@@ -62,6 +64,7 @@ void multiply_tile(const Tile& tile) {
       STAPES_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = Step::multiply_add(word, columns[v], sums[r][v]);
     }
   }
+  fetcher = ahead;
   const Sums to = tile.sums;
   STAPES_UNROLL for (int r = 0; r < kRows; ++r) {
     STAPES_UNROLL for (int v = 0; v < kVectors; ++v) {
@@ -72,10 +75,10 @@ void multiply_tile(const Tile& tile) {
 }
 
 template <class Step, int... kIndex>
-void multiply_any_tile(const Tile& tile, int64_t vectors, std::integer_sequence<int, kIndex...>) {
-  static constexpr void (*kBySize[])(const Tile&) = {
-      multiply_tile<Step, kIndex / kTileVectors + 1, kIndex % kTileVectors + 1>...};
-  kBySize[(tile.left.rows - 1) * kTileVectors + vectors - 1](tile);
+void multiply_any_tile(const Tile& tile, int64_t vectors, BlockFetcher& ahead, std::integer_sequence<int, kIndex...>) {
+  static constexpr void (*kBySize[])(
+      const Tile&, BlockFetcher&) = {multiply_tile<Step, kIndex / kTileVectors + 1, kIndex % kTileVectors + 1>...};
+  kBySize[(tile.left.rows - 1) * kTileVectors + vectors - 1](tile, ahead);
 }
 
 // Dealing the lanes out as even and odd, log2(kLanes) times, transposes a square.
@@ -118,13 +121,14 @@ class StepMultiplier final : public Multiplier {
     return panels;
   }
 
-  void multiply(const WordRows& left, const Panels& right, const Sums& sums) const override {
+  void multiply(const WordRows& left, const Panels& right, const Sums& sums, BlockFetcher& ahead) const override {
     for (int64_t col = 0; col < right.cols; col += kTileVectors * kLanes) {
       const int64_t vectors = std::min(ceil_div(right.cols - col, kLanes), int64_t{kTileVectors});
-      for (int64_t row = 0; row < left.rows; row += kTileRows) {
+      for (int64_t row = 0, rows = 0; row < left.rows; row += rows) {
+        rows = next_tile_rows(left.rows - row, kTileRows);
         const Sums corner = {sums.values + row * sums.stride + col, sums.stride, sums.adds};
-        multiply_any_tile<Step>({left.range(row, kTileRows), right.column(col), right.stride, right.steps, corner},
-                                vectors, std::make_integer_sequence<int, kTileRows * kTileVectors>());
+        multiply_any_tile<Step>({left.range(row, rows), right.column(col), right.stride, right.steps, corner}, vectors,
+                                ahead, std::make_integer_sequence<int, kTileRows * kTileVectors>());
       }
     }
   }
@@ -152,13 +156,12 @@ class StepMultiplier final : public Multiplier {
   // Turns up to kLanes rows into as many columns of a panel.
   template <class T>
   static void pack_along(const Block block, float* to, int64_t stride) {
-    const int64_t next_rows = kLanes * block.matrix.cols;
     for (int64_t at = 0; at < block.cols; at += kSpan, to += kLanes * stride) {
       Vector square[kLanes];
       if (block.rows == kLanes && at + kSpan <= block.cols) {
         STAPES_UNROLL for (int r = 0; r < kLanes; ++r) {
           square[r] = whole_words(RowReader<T>(block, r), at);
-          prefetch_to_l2(block.row<T>(r) + at + next_rows, kSpan * sizeof(T));
+          prefetch_to_l2(block.row<T>(r + kRowsAhead) + at, kSpan * sizeof(T));
         }
         transpose(square);
         STAPES_UNROLL for (int step = 0; step < kLanes; ++step) narrow(square[step], to + step * stride);
@@ -182,7 +185,6 @@ class StepMultiplier final : public Multiplier {
 
   template <class T>
   static void pack_across(const Block block, const Panels panels) {
-    constexpr int64_t kRowsAhead = 16;
     for (int64_t step = 0; step < panels.steps; ++step) {
       const int64_t first = step * Step::kDepth;
       RowReader<T> rows[Step::kDepth];

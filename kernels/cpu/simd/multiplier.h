@@ -45,6 +45,9 @@ struct Panels {
   float* column(int64_t col) const { return words + col / kPanelCols * panel_words + col % kPanelCols; }
   Panels first_steps(int64_t count) const { return {words, count, cols, stride, panel_words}; }
   Panels first_cols(int64_t count) const { return {words, steps, count, stride, panel_words}; }
+  Panels panel_at(int64_t col) const {
+    return {column(col), steps, std::min(cols - col, int64_t{kPanelCols}), stride, panel_words};
+  }
   // The columns of a single panel as the rows of a left operand: a transpose for free.
   WordRows as_rows() const { return {words, cols, 1, stride}; }
 };
@@ -75,7 +78,12 @@ class Multiplier {
   // block is [cols, depth].
   virtual Panels pack_transposed(const Block& block, float* memory) const = 0;
 
-  virtual void multiply(const WordRows& left, const Panels& right, const Sums& sums) const = 0;
+  // Each step also fetches a line for `ahead`.
+  virtual void multiply(const WordRows& left, const Panels& right, const Sums& sums, BlockFetcher& ahead) const = 0;
+  void multiply(const WordRows& left, const Panels& right, const Sums& sums) const {
+    BlockFetcher nothing;
+    multiply(left, right, sums, nothing);
+  }
 
  protected:
   ~Multiplier() = default;

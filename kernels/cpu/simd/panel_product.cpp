@@ -8,12 +8,13 @@ namespace {
 // A panel is then at most 192 KB, and a slab 4.7 MB.
 constexpr int64_t kMaxPanelSteps = 768;
 constexpr int64_t kMaxSlabRows = 1536;
+constexpr int64_t kMinTaskSteps = 128;
 // Whole tiles and whole panels, and enough rows to repay packing a panel for them.
 constexpr int64_t kRowGrain = 192;
 
 // The size of the fewest equal pieces of total, none above limit, as a multiple of grain.
 constexpr int64_t even_piece(int64_t total, int64_t limit, int64_t grain) {
-  return round_up(ceil_div(total, ceil_div(total, limit)), grain);
+  return total <= limit ? total : round_up(ceil_div(total, ceil_div(total, limit)), grain);
 }
 
 // Some rows of the left operand over one part of the depth, packed.
@@ -49,14 +50,6 @@ class Slab {
   Panels panels_;
 };
 
-Panels pack_panel(const Multiplier& multiplier, const RightOperand& right, int64_t first_col, int64_t first_depth,
-                  int64_t depth, float* memory) {
-  return right.transposed
-             ? multiplier.pack_transposed(right.block.row_range(first_col, kPanelCols).col_range(first_depth, depth),
-                                          memory)
-             : multiplier.pack(right.block.row_range(first_depth, depth).col_range(first_col, kPanelCols), memory);
-}
-
 }  // namespace
 
 const float* LeftOperand::row(int64_t r) const {
@@ -69,14 +62,19 @@ int64_t part_depth(const Multiplier& multiplier, int64_t depth) {
   return even_piece(depth, kMaxPanelSteps * multiplier.step_depth(), 32);
 }
 
-void multiply_panel(const Multiplier& multiplier, const WordRows& left, const Panels& panel, const Destination& to) {
+void multiply_and_store(const Multiplier& multiplier, const WordRows& left, const Panels& right, const Destination& to,
+                        BlockFetcher& ahead) {
   alignas(kLineBytes) float sums[kTileRows * kPanelCols];
-  for (int64_t row = 0; row < left.rows; row += kTileRows) {
-    const WordRows tile = left.range(row, kTileRows);
-    const Destination corner = to.at(row, 0);
-    corner.prefetch(tile.rows, panel.cols);
-    multiplier.multiply(tile, panel, {sums, kPanelCols});
-    corner.store(sums, kPanelCols, tile.rows, panel.cols);
+  for (int64_t row = 0, rows = 0; row < left.rows; row += rows) {
+    rows = next_tile_rows(left.rows - row, kTileRows);
+    const WordRows tile = left.range(row, rows);
+    for (int64_t col = 0; col < right.cols; col += kPanelCols) {
+      const Panels panel = right.panel_at(col);
+      const Destination corner = to.at(row, col);
+      corner.prefetch(tile.rows, panel.cols);
+      multiplier.multiply(tile, panel, {sums, kPanelCols}, ahead);
+      corner.store(sums, kPanelCols, tile.rows, panel.cols);
+    }
   }
 }
 
@@ -91,27 +89,33 @@ void panel_product(const Context& context, const LeftOperand& left, const RightO
   const int64_t depth_size = part_depth(multiplier, left.depth);
   const int64_t slab_size = even_piece(left.rows, kMaxSlabRows, kPanelCols);
   const int64_t steps = multiplier.steps(depth_size);
-  const Workspace workspace(context, Slab::words_for(slab_size, steps), Panels::words_for(steps, kPanelCols));
-  const int64_t panels = ceil_div(right.cols(), kPanelCols);
+  // A shallow product is bound by writing its results, so its tasks take several panels and write longer runs.
+  const int64_t task_cols = kPanelCols * ceil_div(kMinTaskSteps, steps);
+  const int64_t col_tasks = ceil_div(right.cols(), task_cols);
+  const Workspace workspace(context, Slab::words_for(slab_size, steps), Panels::words_for(steps, task_cols));
 
   for (int64_t first_row = 0; first_row < left.rows; first_row += slab_size) {
     const int64_t rows = std::min(slab_size, left.rows - first_row);
     // With few panels for many threads, tasks divide the rows too.
-    const int64_t task_rows = round_up(ceil_div(rows, ceil_div(wanted_tasks(context), panels)), kRowGrain);
-    const int64_t row_tasks = ceil_div(rows, task_rows);
+    const int64_t task_rows = round_up(ceil_div(rows, ceil_div(wanted_tasks(context), col_tasks)), kRowGrain);
+    const int64_t tasks = ceil_div(rows, task_rows) * col_tasks;
 
     for (int64_t first_depth = 0; first_depth < left.depth; first_depth += depth_size) {
       const int64_t depth = std::min(depth_size, left.depth - first_depth);
       const Slab slab(context, multiplier, left, first_row, rows, first_depth, depth, workspace.shared());
       const Destination part = to.at(first_row, 0).for_part(first_depth == 0, first_depth + depth == left.depth);
 
-      context.pool.for_each(panels * row_tasks, [&](int64_t task, int thread) {
-        const int64_t col = task / row_tasks * kPanelCols;
-        const Panels panel = pack_panel(multiplier, right, col, first_depth, depth, workspace.of_thread(thread));
-        int64_t row = task % row_tasks * task_rows;
+      const auto right_of = [&](int64_t task) {
+        return right.depth_range(first_depth, depth).col_range(task % col_tasks * task_cols, task_cols);
+      };
+
+      for_each_with_next(context, tasks, [&](int64_t task, int64_t next, int thread) {
+        const Panels panels = right_of(task).pack(multiplier, workspace.of_thread(thread));
+        BlockFetcher ahead = next < tasks ? BlockFetcher(right_of(next).block) : BlockFetcher();
+        int64_t row = task / col_tasks * task_rows;
         for (const int64_t end = std::min(row + task_rows, rows); row < end;) {
           const WordRows run = slab.rows(row, end - row);
-          multiply_panel(multiplier, run, panel, part.at(row, col));
+          multiply_and_store(multiplier, run, panels, part.at(row, task % col_tasks * task_cols), ahead);
           row += run.rows;
         }
       });

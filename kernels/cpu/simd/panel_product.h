@@ -1,7 +1,8 @@
 // The product for many rows: y[rows, cols] = left[rows, depth] right[depth, cols].
 //
 // Tiling  The left operand is packed a slab at a time, for all threads. A task then packs one panel of the right
-//         operand into its core's L2 cache, and runs the slab's rows past it. No packed copy outlives the call.
+//         operand into its core's L2 cache, and runs the slab's rows past it while the next panel's weights are
+//         prefetched. No packed copy outlives the call.
 // Bound   The multipliers. Packing a panel costs about as much as multiplying a dozen rows by it.
 #pragma once
 
@@ -31,6 +32,15 @@ struct RightOperand {
   bool transposed = false;  // block is [cols, depth], as the weights of a layer are
 
   int64_t cols() const { return transposed ? block.rows : block.cols; }
+  RightOperand col_range(int64_t first, int64_t count) const {
+    return {transposed ? block.row_range(first, count) : block.col_range(first, count), transposed};
+  }
+  RightOperand depth_range(int64_t first, int64_t count) const {
+    return {transposed ? block.col_range(first, count) : block.row_range(first, count), transposed};
+  }
+  Panels pack(const Multiplier& multiplier, float* memory) const {
+    return transposed ? multiplier.pack_transposed(block, memory) : multiplier.pack(block, memory);
+  }
 };
 
 void panel_product(const Context& context, const LeftOperand& left, const RightOperand& right, const Destination& to);
@@ -38,7 +48,8 @@ void panel_product(const Context& context, const LeftOperand& left, const RightO
 // The depth of each part of a sum, such that a panel of one part stays in the L2 cache.
 int64_t part_depth(const Multiplier& multiplier, int64_t depth);
 
-// Multiplies rows by one panel, and stores the results.
-void multiply_panel(const Multiplier& multiplier, const WordRows& left, const Panels& panel, const Destination& to);
+// Multiplies packed operands a tile at a time, and stores each tile while it is in the L1 cache.
+void multiply_and_store(const Multiplier& multiplier, const WordRows& left, const Panels& right, const Destination& to,
+                        BlockFetcher& ahead);
 
 }  // namespace stapes::cpu::STAPES_SIMD

@@ -22,6 +22,21 @@ void for_each_piece(const Context& context, int64_t total, int64_t size, const B
   });
 }
 
+// Calls body(task, next, thread) for each task. next is the task that the same thread will do after it, or at least
+// `tasks` if there is none, so that the body can fetch its operands ahead.
+template <class Body>
+void for_each_with_next(const Context& context, int64_t tasks, const Body& body) {
+  const int64_t chains = std::min<int64_t>(tasks, context.pool.threads());
+  std::atomic<int64_t> unclaimed = chains;
+  context.pool.for_each(chains, [&](int64_t task, int thread) {
+    while (task < tasks) {
+      const int64_t next = unclaimed.fetch_add(1, std::memory_order_relaxed);
+      body(task, next, thread);
+      task = next;
+    }
+  });
+}
+
 // The rows in a task, for light work on rows of the given width. Long tasks keep the hardware's prefetch running.
 inline int64_t rows_per_task(const Context& context, int64_t rows, int64_t cols) {
   return std::max(ceil_div(kTaskElements, std::max<int64_t>(cols, 1)), rows / (4 * wanted_tasks(context)));

@@ -36,12 +36,23 @@ constexpr int64_t kLineFloats = kLineBytes / sizeof(float);
 constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 constexpr int64_t round_up(int64_t a, int64_t b) { return ceil_div(a, b) * b; }
 
+// The rows of the next tile, when `left` remain. The last two tiles share theirs evenly: a very short tile is slow.
+constexpr int64_t next_tile_rows(int64_t left, int64_t limit) {
+  return left <= limit ? left : left < 2 * limit ? ceil_div(left, 2) : limit;
+}
+
 HWY_INLINE Vector splat(float value) { return hn::Set(kFloats, value); }
 HWY_INLINE Vector zeros() { return hn::Zero(kFloats); }
 HWY_INLINE float sum_of(Vector v) { return hn::GetLane(hn::SumOfLanes(kFloats, v)); }
 HWY_INLINE float max_of(Vector v) { return hn::GetLane(hn::MaxOfLanes(kFloats, v)); }
 
-HWY_INLINE void prefetch_to_l2(const void* address) { __builtin_prefetch(address, 0, 2); }
+// The hardware does not follow short runs in rows that lie far apart, so loops over them prefetch this far ahead.
+constexpr int64_t kRowsAhead = 16;
+
+HWY_INLINE void prefetch_to_l2(const void* address) {
+  __builtin_prefetch(address, 0, 2);
+  asm volatile("");  // without a side effect, GCC drops calls to a function that only prefetches
+}
 HWY_INLINE void prefetch_to_l2(const void* first, int64_t bytes) {
   for (int64_t at = 0; at < bytes; at += kLineBytes) prefetch_to_l2(static_cast<const char*>(first) + at);
 }

@@ -1,0 +1,108 @@
+// Approximations over their whole range, and values that are not finite.
+#include <algorithm>
+#include <cmath>
+
+#include "runtime/cpu/cpu_backend.h"
+#include "runtime/ops/elementwise.h"
+#include "runtime/ops/linear.h"
+#include "runtime/ops/logits.h"
+#include "runtime/ops/norm.h"
+#include "tests/kernels/cpu/operand.h"
+#include "tests/support/support.h"
+
+namespace stapes::test {
+namespace {
+
+using Accuracy = InstructionSetTest;
+
+constexpr Activation kActivations[] = {Activation::gelu, Activation::gelu_tanh, Activation::relu,
+                                       Activation::silu, Activation::sigmoid,   Activation::tanh};
+
+// The largest error, as a share of the expected value or of 1, whichever is larger. NaN counts as infinite.
+float worst_error(const std::vector<float>& actual, const std::vector<float>& expected) {
+  float worst = 0;
+  for (size_t i = 0; i < actual.size(); ++i) {
+    const float error = std::abs(actual[i] - expected[i]) / std::max(1.0F, std::abs(expected[i]));
+    worst = std::max(worst, std::isnan(error) ? INFINITY : error);
+  }
+  return worst;
+}
+
+TEST_P(Accuracy, ActivationsAreWithinAFewRoundingsEverywhere) {
+  std::vector<float> points = {-1e9F, -1e4F, -200, -88, 88, 200, 1e4F, 1e9F};
+  for (int i = -12000; i <= 12000; ++i) points.push_back(i / 1000.0F);
+  const Operand x = Operand::floats(points);
+  const Operand ones = Operand::floats(std::vector<float>(points.size(), 1));
+  for (const Activation kind : kActivations) {
+    const Activate value(kind);
+    const ActivateGrad slope(kind);
+    // One rounding of 1 is 1.2e-7. A slope multiplies the error of 1 - sigmoid by as much as 16.
+    EXPECT_LT(worst_error(run(value, {x}, {x})[0].values(), run_reference(value, {x}, {x})[0].values()), 4e-7)
+        << static_cast<int>(kind);
+    EXPECT_LT(worst_error(run(slope, {ones, x}, {x})[0].values(), run_reference(slope, {ones, x}, {x})[0].values()),
+              3e-6)
+        << static_cast<int>(kind);
+  }
+}
+
+TEST_P(Accuracy, OverflowsStayVisible) {
+  const Operand nan = Operand::floats({NAN});
+  for (const Activation kind : kActivations) {
+    EXPECT_TRUE(std::isnan(run(Activate(kind), {nan}, {nan})[0].values()[0])) << static_cast<int>(kind);
+  }
+  const Operand w = Operand::whole({1}, 40, DType::f16);
+  set_element(w.tensor(), 0, 39, INFINITY);
+  for (const Precision precision : kPrecisions) {
+    EXPECT_EQ(run(Linear({}), {Operand::floats(std::vector<float>(40, 1)), w}, {nan}, precision)[0].values()[0],
+              INFINITY);
+  }
+}
+
+TEST_P(Accuracy, SegmentNormOfALongClipWithALargeOffset) {
+  const Operand x = Operand::normal({50001}, 3);
+  for (float& value : std::span(x.tensor().f32(), x.tensor().size())) value += 100;
+  const Operands in = {x, Operand::floats({1, 1, 1}), Operand({1}, 3)};
+  // The mean is held in f32, to 100 * 2^-24 of a deviation, and the results reach four deviations.
+  EXPECT_TRUE(is_close(run(SegmentNorm(1e-5F), in, {x})[0].values(),
+                       run_reference(SegmentNorm(1e-5F), in, {x})[0].values(), 1e-5));
+}
+
+Operands top_token_outputs(int32_t count) {
+  return {Operand({count}, 1, DType::i32), Operand({count}, 1), Operand({1}, 1)};
+}
+
+TEST_P(Accuracy, TopTokensBreaksTiesByIdAndRanksMinusInfinity) {
+  const TopTokens op(Axis::input("candidates"));
+  const Operand logits = Operand::whole({1}, 1001);
+  std::fill_n(logits.tensor().f32(), 300, -INFINITY);
+  for (const int32_t count : {1, 2, 17, 500, 900, 1001}) {
+    const Operands actual = run(op, {logits}, top_token_outputs(count));
+    const Operands expected = run_reference(op, {logits}, top_token_outputs(count));
+    EXPECT_EQ(actual[0].values(), expected[0].values()) << count;
+    EXPECT_EQ(actual[1].values(), expected[1].values()) << count;
+    EXPECT_TRUE(is_close(actual[2].values(), expected[2].values(), 1e-6));
+  }
+}
+
+TEST_P(Accuracy, TopTokensReportsANanOrInfinityAnywhere) {
+  for (const float bad : {NAN, INFINITY}) {
+    for (const int col : {0, 40, 98}) {
+      const Operand logits = Operand::normal({1}, 99);
+      logits.tensor().f32()[col] = bad;
+      const Operands out = run(TopTokens(Axis::input("candidates")), {logits}, top_token_outputs(5));
+      EXPECT_FALSE(std::isfinite(out[2].values()[0])) << bad << " at " << col;
+      for (const float id : out[0].values()) EXPECT_TRUE(id >= 0 && id < 99) << id;
+    }
+  }
+}
+
+TEST_P(Accuracy, TheVariableChoosesTheInstructionSet) {
+  EXPECT_EQ(make_cpu_backend(2)->description(), "cpu (2 threads, " + std::string(GetParam().name) + ")");
+  setenv("STAPES_ISA", "mmx", /*overwrite=*/1);
+  EXPECT_TRUE(error_of([] { make_cpu_backend(); }).starts_with("STAPES_ISA is 'mmx'; unset it, or use one of "));
+}
+
+STAPES_FOR_EACH_INSTRUCTION_SET(Accuracy);
+
+}  // namespace
+}  // namespace stapes::test

@@ -1,0 +1,104 @@
+// The same bits alone and in any batch, on any number of threads.
+#include <numeric>
+
+#include "runtime/ops/attention.h"
+#include "runtime/ops/conv.h"
+#include "runtime/ops/elementwise.h"
+#include "runtime/ops/linear.h"
+#include "runtime/ops/logits.h"
+#include "runtime/ops/norm.h"
+#include "runtime/ops/optimizer.h"
+#include "tests/kernels/cpu/operand.h"
+#include "tests/support/support.h"
+
+namespace stapes::test {
+namespace {
+
+Operands segment_of(const Operands& operands, int32_t index) {
+  Operands segments;
+  for (const Operand& operand : operands) segments.push_back(operand.segment(index));
+  return segments;
+}
+
+class Invariance : public InstructionSetTest {
+ protected:
+  // The batch on five threads, against each of its segments on one.
+  static void expect_same_bits(const Op& op, const Operands& in, const Operands& out) {
+    for (const Precision precision : kPrecisions) {
+      const Operands batch = run(op, in, out, precision, 5);
+      for (int32_t s = 0; s < out[0].segments(); ++s) {
+        const Operands alone = run(op, segment_of(in, s), segment_of(out, s), precision, 1);
+        for (size_t i = 0; i < out.size(); ++i) {
+          EXPECT_TRUE(is_close(batch[i].segment(s).values(), alone[i].values(), 0))
+              << op.name() << ", segment " << s << ", precision " << static_cast<int>(precision);
+        }
+      }
+    }
+  }
+
+  const Lengths lengths_ = {1, 5, 203, 2, 20, 1};
+};
+
+constexpr Fused kBiasGelu = {.bias = true, .activation = Activation::gelu};
+
+TEST_P(Invariance, LinearLayers) {
+  for (const int32_t depth : {37, 1571}) {
+    const Operands in = {Operand::normal(lengths_, depth), Operand::normal({21}, depth, DType::f16),
+                         Operand::normal({1}, 21)};
+    expect_same_bits(Linear(kBiasGelu), in, {Operand(lengths_, 21)});
+    expect_same_bits(LinearInputGrad(), {in[0], Operand::normal({depth}, 21)}, {Operand(lengths_, 21)});
+  }
+}
+
+TEST_P(Invariance, Convolutions) {
+  const Operand bias = Operand::normal({1}, 20);
+  expect_same_bits(Conv(3, 2, kBiasGelu), {Operand::normal({3, 3201, 8}, 9), Operand::normal({20}, 27), bias},
+                   {Operand({1, 1600, 3}, 20)});
+  const Operand x = Operand::normal(lengths_, 20);
+  expect_same_bits(GroupedConv(16, 2, kBiasGelu), {x, Operand::normal({20}, 160), bias}, {x});
+}
+
+TEST_P(Invariance, NormsActivationsAndLoss) {
+  const Operands in = {Operand::normal(lengths_, 301), Operand::normal({1}, 301), Operand::normal({1}, 301)};
+  expect_same_bits(LayerNorm(1e-5F, Activation::gelu), in, {in[0]});
+  expect_same_bits(SegmentNorm(1e-5F, Activation::gelu), in, {in[0]});
+  expect_same_bits(Activate(Activation::gelu_tanh), {in[0]}, {in[0]});
+  expect_same_bits(CrossEntropy(), {in[0], Operand(lengths_, 1, DType::i32)},
+                   {Operand(lengths_, 1), Operand(lengths_, 1)});
+}
+
+TEST_P(Invariance, AttentionAndItsGradient) {
+  for (const bool causal : {false, true}) {
+    const AttentionShape shape = {2, 1, 19, causal};
+    const Operand qkv = Operand::normal(lengths_, 4 * 19);
+    const Operands out = {Operand(lengths_, 2 * 19), Operand(lengths_, 2)};
+    expect_same_bits(Attention(shape), {qkv}, out);
+    const Operands results = run(Attention(shape), {qkv}, out);
+    expect_same_bits(AttentionGrad(shape), {Operand::normal(lengths_, 2 * 19), results[0], results[1], qkv}, {qkv});
+  }
+}
+
+TEST_P(Invariance, CachedAttentionWhetherOrNotRowsShareASpan) {
+  const Lengths rows(9, 1);
+  std::vector<int32_t> slots(70);
+  std::iota(slots.begin(), slots.end(), 0);
+  const std::vector<int32_t> spans = {0, 3, 5, 65, 5, 65, 5, 65, 5, 65, 5, 65, 5, 65, 5, 65, 1, 20};
+  expect_same_bits(CachedAttention({6, 3, 20}),
+                   {Operand::normal(rows, 120), Operand::normal({70}, 120, DType::f16),
+                    Operand::integers({70}, 1, slots), Operand::integers(rows, 2, spans)},
+                   {Operand(rows, 120)});
+}
+
+TEST_P(Invariance, SumsOverRowsOnAnyNumberOfThreads) {
+  const Operand dy = Operand::normal({1600}, 40);
+  const Operand x = Operand::normal({1600}, 40);
+  expect_same_bits(LinearWeightGrad(), {dy, x}, {Operand({40}, 40)});
+  expect_same_bits(ColumnSum(), {dy}, {Operand({1}, 40)});
+  expect_same_bits(LayerNormWeightGrad(1e-5F), {dy, x}, {Operand({1}, 40)});
+  expect_same_bits(SumSquares(), {dy}, {Operand({1}, 1)});
+}
+
+STAPES_FOR_EACH_INSTRUCTION_SET(Invariance);
+
+}  // namespace
+}  // namespace stapes::test
