@@ -25,8 +25,10 @@ set(simd_sources
 function(simd_objects target namespace)
   add_library(${target} OBJECT EXCLUDE_FROM_ALL ${simd_sources})
   target_compile_definitions(${target} PRIVATE STAPES_SIMD=${namespace} HWY_COMPILE_ONLY_STATIC HWY_DISABLE_PCLMUL_AES)
-  target_compile_options(${target} PRIVATE ${ARGN} -ffp-contract=off -fno-math-errno -fno-tree-slp-vectorize
-                         $<$<NOT:$<BOOL:${STAPES_SANITIZE}>>:-O3>)
+  target_compile_options(${target} PRIVATE ${ARGN} -ffp-contract=off -fno-math-errno -fno-tree-slp-vectorize)
+  if(NOT STAPES_SANITIZE)
+    target_compile_options(${target} PRIVATE -O3)
+  endif()
   target_link_libraries(${target} PRIVATE stapes_kernels PkgConfig::HIGHWAY)
 endfunction()
 
