@@ -7,6 +7,7 @@ set(STAPES_SANITIZE "" CACHE STRING "Sanitizers for host code, such as address,u
 
 include(cmake/Toolchain.cmake)
 include(cmake/Layers.cmake)
+include(cmake/Cuda.cmake)
 
 # From the bottom up: a folder may include only the ones before it.
 foreach(folder kernels runtime data quant models convert tasks app)

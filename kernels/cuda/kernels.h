@@ -1,0 +1,154 @@
+// The CUDA kernels, as host code calls them. runtime/ops says what each computes.
+//
+// Every function only queues work on the stream: none allocates, waits or reads device memory, so any sequence of them
+// can be captured in a CUDA graph. A failed launch shows in cudaGetLastError. No sum depends on the order in which
+// blocks run. Matrices are f32 unless a comment says otherwise.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <vector>
+
+#include "kernels/types.h"
+
+namespace stapes::cuda {
+
+using Stream = cudaStream_t;
+
+STAPES_HOST_DEVICE constexpr int64_t ceil_div(int64_t count, int64_t size) { return (count + size - 1) / size; }
+STAPES_HOST_DEVICE constexpr int64_t round_up(int64_t count, int64_t size) { return ceil_div(count, size) * size; }
+
+// Whether every row starts on a 16-byte boundary.
+inline bool has_aligned_rows(const Matrix& m) {
+  return reinterpret_cast<uintptr_t>(m.data) % 16 == 0 && m.cols * size_of(m.dtype) % 16 == 0;
+}
+
+// The compute capabilities that the kernels were compiled for, such as 80.
+std::vector<int> compiled_architectures();
+
+// Element by element.
+
+void add(Stream stream, const Matrix& a, const Matrix& b, const Matrix& y);
+void multiply(Stream stream, const Matrix& a, const Matrix& b, const Matrix& y);
+void fill(Stream stream, float value, const Matrix& y);
+void activate_grad(Stream stream, Activation activation, const Matrix& dy, const Matrix& x, const Matrix& dx);
+void dropout(Stream stream, const Matrix& x, Segments segments, const int32_t* keys, float rate, uint32_t site,
+             const Matrix& y);
+// y = epilogue(sums). sums may be y itself, or have longer rows.
+void apply_epilogue(Stream stream, const Matrix& sums, const Epilogue& epilogue, const Matrix& y);
+
+// Moving rows and columns.
+
+// From any weight type to f32, f16 or bf16. Where `to` is larger, the rest is zero.
+void convert(Stream stream, const Matrix& from, const Matrix& to);
+void gather_rows(Stream stream, const Matrix& table, const int32_t* indices, const Matrix& y);
+void gather_rows_grad(Stream stream, const Matrix& dy, const int32_t* indices, const Matrix& d_table);
+void scatter_rows(Stream stream, const Matrix& x, int64_t first_col, const int32_t* indices, const Matrix& table);
+void copy_columns(Stream stream, const Matrix& x, int64_t first, const Matrix& y);
+void mean_pool(Stream stream, const Matrix& x, Segments x_segments, int size, const Matrix& y, Segments y_segments);
+
+// The linear layer for a few rows.
+
+void matvec_f32(Stream stream, const Matrix& x, const Matrix& w, const Epilogue& epilogue, const Matrix& y);
+bool matvec_mma_accepts(const Matrix& x, const Matrix& w);
+void matvec_mma(Stream stream, const Matrix& x, const Matrix& w, const Epilogue& epilogue, const Matrix& y);
+
+// Convolutions.
+
+// With width = x.cols / groups and o in group g, and x taken as zero outside its segment:
+// y[t, o] = epilogue(sum_{j, c} x[t * stride + j - padding, g * width + c] w[o, j * width + c]).
+struct Convolution {
+  Matrix x;
+  Matrix w;
+  Matrix y;
+  Segments x_segments;
+  Segments y_segments;
+  Epilogue epilogue;
+  int size = 1;
+  int stride = 1;
+  int padding = 0;
+  int groups = 1;
+
+  STAPES_HOST_DEVICE int inputs_per_group() const { return static_cast<int>(x.cols) / groups; }
+  STAPES_HOST_DEVICE int outputs_per_group() const { return static_cast<int>(y.cols) / groups; }
+};
+
+bool conv_waveform_accepts(const Convolution& conv);
+void conv_waveform(Stream stream, const Convolution& conv);
+// x and w are both f16 or both bf16, with aligned rows.
+bool conv_mma_accepts(const Convolution& conv);
+void conv_mma(Stream stream, const Convolution& conv);
+// w is f32.
+void conv_f32(Stream stream, const Convolution& conv);
+
+// Attention.
+
+constexpr int kMaxHeadDim = 128;
+constexpr int padded_head_dim(int head_dim) { return static_cast<int>(round_up(head_dim, 32)); }
+
+// Both matrices are f16 or both f32, with every head padded with zeros to padded_head_dim.
+struct AttentionInputs {
+  AttentionShape shape;
+  Matrix q;   // starts with the query heads
+  Matrix kv;  // ends with the key heads, then the value heads; it may be q
+  Segments queries;
+  Segments keys;
+};
+
+struct AttentionGradients {
+  Matrix d_mixed;  // padded like the inputs: bf16 if they are f16, else f32
+  const float* lse = nullptr;
+  const float* delta = nullptr;  // from attention_delta
+  Qkv d_inputs;
+};
+
+void flash_attention(Stream stream, const AttentionInputs& in, float* mixed, float* lse);
+// delta[row, head] is the dot product of d_mixed and mixed over that head.
+void attention_delta(Stream stream, const Matrix& d_mixed, const Matrix& mixed, int head_dim, float* delta);
+void flash_attention_grad(Stream stream, const AttentionInputs& in, const AttentionGradients& gradients);
+void cached_attention(Stream stream, const AttentionShape& shape, const Matrix& q, const Matrix& cache,
+                      const int32_t* slots, const int32_t* spans, const Matrix& y);
+
+// Norms and sums. Each *_scratch gives the number of floats that its kernel needs as `scratch`.
+
+struct Norm {
+  const float* weight = nullptr;
+  const float* bias = nullptr;
+  float epsilon = 0;
+  Activation activation = Activation::none;
+};
+
+constexpr int64_t kMaxLayerNormCols = 16384;
+void layer_norm(Stream stream, const Matrix& x, const Norm& norm, const Matrix& y);
+// residual may be null.
+void layer_norm_input_grad(Stream stream, const Matrix& dy, const Matrix& x, const Norm& norm, const float* residual,
+                           const Matrix& dx);
+int64_t layer_norm_weight_grad_scratch(const Matrix& x);
+void layer_norm_weight_grad(Stream stream, const Matrix& dy, const Matrix& x, float epsilon, float* scratch, float* dw);
+int64_t segment_norm_scratch(const Matrix& x, Segments segments);
+void segment_norm(Stream stream, const Matrix& x, Segments segments, const Norm& norm, float* scratch, const Matrix& y);
+int64_t column_sum_scratch(const Matrix& x);
+void column_sum(Stream stream, const Matrix& x, float* scratch, float* sums);
+
+// Logits.
+
+void cross_entropy(Stream stream, const Matrix& logits, const int32_t* targets, float* loss, float* lse);
+void cross_entropy_grad(Stream stream, const float* d_loss, const Matrix& logits, const int32_t* targets,
+                        const float* lse, const Matrix& d_logits);
+void top_tokens(Stream stream, const Matrix& logits, Segments candidates, int32_t* ids, float* values, float* lse);
+
+// The optimizer.
+
+struct AdamWState {
+  Matrix weights;
+  float* first_moment = nullptr;
+  float* second_moment = nullptr;
+};
+
+int64_t sum_squares_scratch(const Matrix& x);
+void sum_squares(Stream stream, const Matrix& x, float* scratch, float* total);
+// schedule is [rate, c1, c2].
+void adamw(Stream stream, const AdamWSettings& settings, const AdamWState& state, const float* gradient,
+           const float* gradient_sum_squares, const float* schedule);
+
+}  // namespace stapes::cuda

@@ -1,0 +1,119 @@
+// layer_norm: y = activation((x - mean) / sqrt(variance + epsilon) * weight + bias) for each row, and its gradients.
+//
+// Shapes  Rows of up to 16,384 f32. The gradients overwrite their outputs.
+// Tiling  One block per row, sized so that a thread holds 16 elements in registers: x is read once, and the variance
+//         is taken about the mean.
+// Bound   DRAM bandwidth.
+#include "kernels/cuda/column_sums.cuh"
+#include "kernels/cuda/epilogue.cuh"
+#include "kernels/cuda/reduce.cuh"
+
+namespace stapes::cuda {
+namespace {
+
+constexpr int kPieces = 4;
+static_assert(kMaxThreads * kPieces * 4 == kMaxLayerNormCols);
+
+Geometry block_per_row(const Matrix& x) { return {{x.rows}, threads_for(x.cols, kPieces * 4), sizeof(BlockReducer)}; }
+
+// Calls body(piece, col) for each four columns that this thread holds.
+template <class Body>
+__device__ void for_own_pieces(int64_t cols, Body body) {
+#pragma unroll
+  for (int piece = 0; piece < kPieces; ++piece) {
+    const int col = (piece * thread_count() + thread_index()) * 4;
+    if (col < cols) body(piece, col);
+  }
+}
+
+__device__ float total(const Floats<4>& v) { return (v[0] + v[1]) + (v[2] + v[3]); }
+
+// This thread's part of the block's row of x, normalized. Columns past the end hold zero.
+struct NormalizedRow {
+  Floats<4> pieces[kPieces] = {};
+  float mean;
+  float inverse_deviation;
+
+  __device__ NormalizedRow(const Matrix& x, float epsilon) {
+    auto& block = shared_memory<BlockReducer>();
+    for_own_pieces(x.cols, [&](int piece, int col) { pieces[piece] = load<4>(x, blockIdx.x, col); });
+    float sum = 0;
+    for_own_pieces(x.cols, [&](int piece, int /*col*/) { sum += total(pieces[piece]); });
+    mean = block.sum(sum) / x.cols;
+
+    float squares = 0;
+    for_own_pieces(x.cols, [&](int piece, int col) {
+#pragma unroll
+      for (int i = 0; i < 4; ++i) pieces[piece][i] = col + i < x.cols ? pieces[piece][i] - mean : 0;
+      squares += dot(pieces[piece], pieces[piece]);
+    });
+    inverse_deviation = rsqrtf(block.sum(squares) / x.cols + epsilon);
+    for_own_pieces(x.cols, [&](int piece, int /*col*/) { pieces[piece] = pieces[piece] * inverse_deviation; });
+  }
+};
+
+__global__ void __launch_bounds__(kMaxThreads) layer_norm_kernel(Matrix x, Norm norm, Matrix y) {
+  const NormalizedRow row(x, norm.epsilon);
+  for_own_pieces(x.cols, [&](int piece, int col) {
+    const Floats<4> scaled = row.pieces[piece] * load<4>(norm.weight + col, x.cols - col);
+    finish({.bias = norm.bias, .activation = norm.activation}, scaled, y, blockIdx.x, col, y.cols);
+  });
+}
+
+// With g = dy * weight and n the normalized x: dx = (g - mean(g) - n * mean(g * n)) / deviation.
+__global__ void __launch_bounds__(kMaxThreads)
+    input_grad_kernel(Matrix dy, Matrix x, Norm norm, const float* residual, Matrix dx) {
+  const NormalizedRow row(x, norm.epsilon);
+  Floats<4> g[kPieces] = {};
+  float sum_g = 0;
+  float sum_gn = 0;
+  for_own_pieces(x.cols, [&](int piece, int col) {
+    g[piece] = load<4>(dy, blockIdx.x, col) * load<4>(norm.weight + col, x.cols - col);
+    sum_g += total(g[piece]);
+    sum_gn += dot(g[piece], row.pieces[piece]);
+  });
+  auto& block = shared_memory<BlockReducer>();
+  const float mean_g = block.sum(sum_g) / x.cols;
+  const float mean_gn = block.sum(sum_gn) / x.cols;
+  const auto project = [&](float gradient, float n) {
+    return (gradient - mean_g - n * mean_gn) * row.inverse_deviation;
+  };
+  for_own_pieces(x.cols, [&](int piece, int col) {
+    finish({.residual = residual}, map(project, g[piece], row.pieces[piece]), dx, blockIdx.x, col, dx.cols);
+  });
+}
+
+__global__ void __launch_bounds__(kMaxThreads)
+    statistics_kernel(Matrix x, float epsilon, float* means, float* inverse_deviations) {
+  const NormalizedRow row(x, epsilon);
+  if (thread_index() > 0) return;
+  means[blockIdx.x] = row.mean;
+  inverse_deviations[blockIdx.x] = row.inverse_deviation;
+}
+
+}  // namespace
+
+void layer_norm(Stream stream, const Matrix& x, const Norm& norm, const Matrix& y) {
+  launch(stream, layer_norm_kernel, block_per_row(x), x, norm, y);
+}
+
+void layer_norm_input_grad(Stream stream, const Matrix& dy, const Matrix& x, const Norm& norm, const float* residual,
+                           const Matrix& dx) {
+  launch(stream, input_grad_kernel, block_per_row(x), dy, x, norm, residual, dx);
+}
+
+int64_t layer_norm_weight_grad_scratch(const Matrix& x) { return column_sum_scratch(x) + 2 * x.rows; }
+
+void layer_norm_weight_grad(Stream stream, const Matrix& dy, const Matrix& x, float epsilon, float* scratch,
+                            float* dw) {
+  float* means = scratch + column_sum_scratch(x);
+  float* inverse_deviations = means + x.rows;
+  launch(stream, statistics_kernel, block_per_row(x), x, epsilon, means, inverse_deviations);
+  const auto term = [=] __device__(int /*segment*/, int64_t row, int64_t col) {
+    const auto normalize = [&](float value) { return (value - means[row]) * inverse_deviations[row]; };
+    return load<4>(dy, row, col) * map(normalize, load<4>(x, row, col));
+  };
+  sum_columns(stream, term, as_one_segment(x), scratch, {dw, DType::f32, 1, x.cols});
+}
+
+}  // namespace stapes::cuda

@@ -1,0 +1,129 @@
+// cuBLASLt is column-major, so it sees every matrix transposed and is asked for y^T = b^T a^T.
+//
+// Its fast tensor-core kernels need every pointer, stride and contiguous dimension to be a multiple of 16 bytes. So the
+// factors are padded with zeros as they are rounded, and a result with odd rows, such as GPT-2's 50,257 logits, goes
+// through padded scratch.
+#include "runtime/cuda/blas.h"
+
+#include "runtime/error.h"
+
+namespace stapes::cuda {
+namespace {
+
+constexpr uint32_t kAlignment = 16;
+// Batches vary in rows without limit, and a plan takes only microseconds to make again.
+constexpr size_t kMaxPlans = 4096;
+
+void check(cublasStatus_t status) {
+  if (status != CUBLAS_STATUS_SUCCESS) fail("cuBLASLt failed: {}", cublasLtGetStatusString(status));
+}
+
+bool is_aligned(const void* pointer) { return reinterpret_cast<uintptr_t>(pointer) % kAlignment == 0; }
+
+cudaDataType cuda_type(DType dtype) {
+  return dtype == DType::f16 ? CUDA_R_16F : dtype == DType::bf16 ? CUDA_R_16BF : CUDA_R_32F;
+}
+
+template <class T>
+void set(cublasLtMatmulDesc_t operation, cublasLtMatmulDescAttributes_t attribute, const T& value) {
+  check(cublasLtMatmulDescSetAttribute(operation, attribute, static_cast<const void*>(&value), sizeof(T)));
+}
+
+template <class T>
+void set(cublasLtMatmulPreference_t preference, cublasLtMatmulPreferenceAttributes_t attribute, const T& value) {
+  check(cublasLtMatmulPreferenceSetAttribute(preference, attribute, &value, sizeof(T)));
+}
+
+}  // namespace
+
+void Blas::multiply(DType operands, const Factor& a, const Factor& b, const Epilogue& epilogue, const Matrix& y) {
+  const auto padded = [](int64_t count, DType dtype) { return round_up(count, kAlignment / size_of(dtype)); };
+  const int64_t m = y.rows;
+  const int64_t n = y.cols;
+  const int64_t k = padded(std::max<int64_t>(a.transposed ? a.matrix.rows : a.matrix.cols, 1), operands);
+  const Matrix left =
+      a.transposed ? gpu_.stage(a.matrix, operands, k, padded(m, operands)) : gpu_.stage(a.matrix, operands, m, k);
+  const Matrix right =
+      b.transposed ? gpu_.stage(b.matrix, operands, n, k) : gpu_.stage(b.matrix, operands, k, padded(n, operands));
+
+  // cuBLASLt can add the bias and the residual itself, but has no exact GELU to put between them.
+  const bool in_place = has_aligned_rows(y);
+  const bool fused =
+      in_place && epilogue.activation == Activation::none && is_aligned(epilogue.bias) && is_aligned(epilogue.residual);
+  const Matrix sums = in_place ? y : gpu_.scratch(DType::f32, m, padded(n, DType::f32));
+  run({operands, a.transposed, b.transposed, fused && epilogue.bias, m, n, k, left.cols, right.cols, sums.cols},
+      left.data, right.data, fused ? epilogue : Epilogue(), sums.f32());
+  if (!fused) apply_epilogue(gpu_.stream(), sums, epilogue, y);
+}
+
+// Not in the constructor: a run that has only small products never needs it.
+void Blas::start() {
+  workspace_bytes_ = size_t{gpu_.architecture() >= 90 ? 32U : 4U} << 20;  // the sizes that NVIDIA recommends
+  workspace_ = gpu_.allocate(workspace_bytes_);
+  cublasLtHandle_t handle = nullptr;
+  check(cublasLtCreate(&handle));
+  handle_.reset(handle);
+}
+
+Blas::Plan Blas::make_plan(const Problem& p, const float* bias) const {
+  const auto layout = [](DType dtype, bool transposed, int64_t rows, int64_t cols, int64_t stride) {
+    if (transposed) std::swap(rows, cols);
+    cublasLtMatrixLayout_t created = nullptr;
+    check(cublasLtMatrixLayoutCreate(&created, cuda_type(dtype), cols, rows, stride));
+    return Owned<cublasLtMatrixLayout_t>(created, cublasLtMatrixLayoutDestroy);
+  };
+  // CUBLAS_COMPUTE_32F never rounds f32 operands to TF32; only the _FAST_ types do.
+  cublasLtMatmulDesc_t operation = nullptr;
+  check(cublasLtMatmulDescCreate(&operation, CUBLAS_COMPUTE_32F, CUDA_R_32F));
+  Plan plan = {{operation, cublasLtMatmulDescDestroy},
+               layout(p.operands, p.a_transposed, p.m, p.k, p.a_stride),
+               layout(p.operands, p.b_transposed, p.k, p.n, p.b_stride),
+               layout(DType::f32, false, p.m, p.n, p.y_stride)};
+  set<int32_t>(operation, CUBLASLT_MATMUL_DESC_TRANSA, p.b_transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
+  set<int32_t>(operation, CUBLASLT_MATMUL_DESC_TRANSB, p.a_transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
+  if (p.has_bias) {
+    set<uint32_t>(operation, CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
+    // The heuristic reads only this pointer's alignment. Other biases will share the plan, so it sees the least.
+    const auto* least_aligned =
+        reinterpret_cast<uintptr_t>(bias) & kAlignment ? bias : bias + kAlignment / sizeof(float);
+    set(operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, least_aligned);
+  }
+
+  cublasLtMatmulPreference_t preference = nullptr;
+  check(cublasLtMatmulPreferenceCreate(&preference));
+  const Owned<cublasLtMatmulPreference_t> owner(preference, cublasLtMatmulPreferenceDestroy);
+  set<uint64_t>(preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, workspace_bytes_);
+  // A split sum is added up in a separate step, in f32 and in a fixed order.
+  set<uint32_t>(preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
+  for (const auto matrix : {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
+                            CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES}) {
+    set(preference, matrix, kAlignment);
+  }
+
+  cublasLtMatmulHeuristicResult_t best{};
+  int found = 0;
+  check(cublasLtMatmulAlgoGetHeuristic(handle_.get(), operation, plan.b.get(), plan.a.get(), plan.y.get(), plan.y.get(),
+                                       preference, 1, &best, &found));
+  if (found == 0)
+    fail("cuBLASLt has no algorithm for {} [{}, {}] by [{}, {}]", name_of(p.operands), p.m, p.k, p.k, p.n);
+  plan.algorithm = best.algo;
+  return plan;
+}
+
+void Blas::run(const Problem& problem, const void* a, const void* b, const Epilogue& epilogue, float* y) {
+  if (!handle_) start();
+  auto found = plans_.find(problem);
+  if (found == plans_.end()) {
+    if (plans_.size() == kMaxPlans) plans_.clear();
+    found = plans_.emplace(problem, make_plan(problem, epilogue.bias)).first;
+  }
+  const Plan& plan = found->second;
+  if (problem.has_bias) set(plan.operation.get(), CUBLASLT_MATMUL_DESC_BIAS_POINTER, epilogue.bias);
+  const float one = 1;
+  const float residual_weight = epilogue.residual ? 1 : 0;
+  check(cublasLtMatmul(handle_.get(), plan.operation.get(), &one, b, plan.b.get(), a, plan.a.get(), &residual_weight,
+                       epilogue.residual ? epilogue.residual : y, plan.y.get(), y, plan.y.get(), &plan.algorithm,
+                       workspace_.get(), workspace_bytes_, gpu_.stream()));
+}
+
+}  // namespace stapes::cuda

@@ -1,0 +1,37 @@
+// What the back end says about machines that cannot run it.
+#include <gmock/gmock.h>
+
+#include "runtime/cuda/module.h"
+#include "tests/simt/simt.h"
+
+namespace stapes::cuda {
+namespace {
+
+using testing::ElementsAre;
+using testing::FieldsAre;
+using testing::HasSubstr;
+
+class Cards : public testing::Test {
+ protected:
+  ~Cards() override { simt::machine() = {}; }
+};
+
+TEST_F(Cards, AnOldDriverIsNamedWithTheVersionNeeded) {
+  simt::machine().driver_version = 12020;
+  EXPECT_THAT(list_cards(),
+              ElementsAre(FieldsAre("cuda", false, HasSubstr("CUDA 12.2, but this build needs CUDA 13"))));
+}
+
+TEST_F(Cards, ADriverMayHaveNoCard) {
+  simt::machine().cards = {};
+  EXPECT_THAT(list_cards(), ElementsAre(FieldsAre("cuda", false, HasSubstr("sees no card"))));
+}
+
+TEST_F(Cards, AnOldCardDoesNotHideANewOne) {
+  simt::machine().cards = {61, 120};
+  EXPECT_THAT(list_cards(), ElementsAre(FieldsAre("cuda:0", false, HasSubstr("6.1: too old")),
+                                        FieldsAre("cuda:1", true, HasSubstr("compute capability 12.0"))));
+}
+
+}  // namespace
+}  // namespace stapes::cuda

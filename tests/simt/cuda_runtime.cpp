@@ -1,0 +1,166 @@
+// The stand-in for the CUDA runtime: host memory with a card's bookkeeping, and a card's limits on a launch.
+#include <cuda_runtime.h>
+#include <sanitizer/asan_interface.h>
+
+#include <cstdlib>
+#include <cstring>
+#include <map>
+#include <utility>
+
+struct CUstream_st {};
+
+namespace stapes::simt {
+namespace {
+
+int selected_card = 0;
+cudaError_t last_error = cudaSuccess;
+std::string last_reason;
+std::map<const void*, size_t> allocations;
+size_t allocated_bytes = 0;
+int open_accesses = 0;
+std::map<KernelId, size_t> shared_bytes_allowed;
+
+cudaError_t refuse(cudaError_t error, std::string reason) {
+  last_error = error;
+  last_reason = std::move(reason);
+  return error;
+}
+
+bool is_card(int index) { return index >= 0 && index < std::ssize(machine().cards); }
+
+// The least that any card of the generation allows a block.
+int max_shared_bytes() { return (capability() < 80 ? 64 : 99) << 10; }
+
+}  // namespace
+
+Machine& machine() {
+  static Machine current;
+  return current;
+}
+
+int capability() { return machine().cards.at(selected_card); }
+
+bool is_device_memory(const void* address, size_t bytes) {
+  const auto after = allocations.upper_bound(address);
+  if (after == allocations.begin()) return false;
+  const auto& [start, size] = *std::prev(after);
+  return reinterpret_cast<uintptr_t>(address) + bytes <= reinterpret_cast<uintptr_t>(start) + size;
+}
+
+DeviceAccess::DeviceAccess() {
+  if (open_accesses++ > 0) return;
+  for (const auto& [start, size] : allocations) ASAN_UNPOISON_MEMORY_REGION(start, size);
+}
+
+DeviceAccess::~DeviceAccess() {
+  if (--open_accesses > 0) return;
+  for (const auto& [start, size] : allocations) ASAN_POISON_MEMORY_REGION(start, size);
+}
+
+cudaError_t allow_shared_bytes(KernelId kernel, int bytes) {
+  if (bytes > max_shared_bytes()) return refuse(cudaErrorInvalidValue, "more shared memory than the card has");
+  shared_bytes_allowed[kernel] = bytes;
+  return cudaSuccess;
+}
+
+cudaError_t launch_kernel(const cudaLaunchConfig_t& config, KernelId kernel, const std::function<void()>& thread) {
+  const dim3 grid = config.gridDim;
+  if (grid.x == 0 || grid.y == 0 || grid.z == 0 || grid.x > INT32_MAX || grid.y > UINT16_MAX || grid.z > UINT16_MAX) {
+    return refuse(cudaErrorInvalidConfiguration, "the grid is empty or too large");
+  }
+  const size_t allowed = shared_bytes_allowed.try_emplace(kernel, size_t{48} << 10).first->second;
+  if (config.dynamicSmemBytes > std::min<size_t>(allowed, max_shared_bytes())) {
+    return refuse(cudaErrorInvalidValue, "more shared memory than the kernel is allowed");
+  }
+  const DeviceAccess access;
+  const std::string problem = run_grid(grid, config.blockDim.x, config.dynamicSmemBytes, thread);
+  return problem.empty() ? cudaSuccess : refuse(cudaErrorLaunchFailure, problem);
+}
+
+}  // namespace stapes::simt
+
+using namespace stapes::simt;
+
+cudaError_t cudaGetLastError() { return std::exchange(last_error, cudaSuccess); }
+const char* cudaGetErrorString(cudaError_t error) { return error == cudaSuccess ? "no error" : last_reason.c_str(); }
+
+cudaError_t cudaDriverGetVersion(int* version) {
+  *version = machine().driver_version;
+  return cudaSuccess;
+}
+
+cudaError_t cudaGetDeviceCount(int* count) {
+  if (machine().driver_version < CUDART_VERSION) return refuse(cudaErrorInsufficientDriver, "insufficient driver");
+  *count = static_cast<int>(machine().cards.size());
+  return *count > 0 ? cudaSuccess : refuse(cudaErrorNoDevice, "no device");
+}
+
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
+  if (!is_card(device)) return refuse(cudaErrorInvalidDevice, "invalid device");
+  *properties = {"emulated card", machine().memory_bytes, machine().cards[device] / 10, machine().cards[device] % 10};
+  return cudaSuccess;
+}
+
+cudaError_t cudaSetDevice(int device) {
+  if (!is_card(device)) return refuse(cudaErrorInvalidDevice, "invalid device");
+  selected_card = device;
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) {
+  *stream = new CUstream_st;
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamDestroy(cudaStream_t stream) {
+  delete stream;
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamSynchronize(cudaStream_t /*stream*/) { return cudaSuccess; }
+
+cudaError_t cudaMalloc(void** memory, size_t bytes) {
+  *memory = nullptr;
+  if (bytes == 0) return cudaSuccess;
+  if (bytes > machine().memory_bytes - allocated_bytes || posix_memalign(memory, 256, bytes) != 0) {
+    return refuse(cudaErrorMemoryAllocation, "out of memory");
+  }
+  const DeviceAccess access;
+  std::memset(*memory, 0xFF, bytes);  // NaNs
+  allocations[*memory] = bytes;
+  allocated_bytes += bytes;
+  return cudaSuccess;
+}
+
+cudaError_t cudaFree(void* memory) {
+  if (!memory) return cudaSuccess;
+  const auto allocation = allocations.extract(memory);
+  if (!allocation) return refuse(cudaErrorInvalidValue, "freeing what cudaMalloc did not give");
+  allocated_bytes -= allocation.mapped();
+  std::free(memory);
+  return cudaSuccess;
+}
+
+cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
+  *total = machine().memory_bytes;
+  *free = *total - allocated_bytes;
+  return cudaSuccess;
+}
+
+cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind direction,
+                            cudaStream_t /*stream*/) {
+  if (is_device_memory(to, bytes) != (direction != cudaMemcpyDeviceToHost) ||
+      is_device_memory(from, bytes) != (direction != cudaMemcpyHostToDevice)) {
+    return refuse(cudaErrorInvalidValue, "an address is on the wrong side, or its range leaves the allocation");
+  }
+  const DeviceAccess access;
+  std::memcpy(to, from, bytes);
+  return cudaSuccess;
+}
+
+cudaError_t cudaMemsetAsync(void* to, int value, size_t bytes, cudaStream_t /*stream*/) {
+  if (!is_device_memory(to, bytes)) return refuse(cudaErrorInvalidValue, "the range is not in device memory");
+  const DeviceAccess access;
+  std::memset(to, value, bytes);
+  return cudaSuccess;
+}

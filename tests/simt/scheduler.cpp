@@ -1,0 +1,222 @@
+// The fibers, and the order in which they run.
+#include <algorithm>
+#include <boost/context/detail/fcontext.hpp>
+#include <cstdlib>
+#include <cstring>
+#include <memory>
+#include <numeric>
+#include <random>
+#include <span>
+
+#include "tests/simt/simt.h"
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
+
+namespace stapes::simt {
+namespace {
+
+// The bare context switch. Unlike boost::context::fiber, it can abandon a thread at a fault without unwinding it.
+namespace context = boost::context::detail;
+
+constexpr size_t kMaxThreads = 1024;
+// The odd size spreads the stacks' tops over the cache's sets.
+constexpr size_t kStackBytes = (size_t{64} << 10) + 320;
+constexpr int kNanByte = 0xFF;  // repeated, it is a NaN in f32, f16 and bf16
+constexpr size_t kCopyBytes = 16;
+
+struct Stack {
+  const void* bottom = nullptr;
+  size_t bytes = 0;
+};
+
+// AddressSanitizer has to be told which stack is running.
+#ifdef __SANITIZE_ADDRESS__
+void leaving_for(const Stack& next, void** saved) { __sanitizer_start_switch_fiber(saved, next.bottom, next.bytes); }
+void arrived_from(Stack& last, void* saved) { __sanitizer_finish_switch_fiber(saved, &last.bottom, &last.bytes); }
+void forget_frames(const Stack& stack) { ASAN_UNPOISON_MEMORY_REGION(stack.bottom, stack.bytes); }
+#else
+void leaving_for(const Stack& /*next*/, void** /*saved*/) {}
+void arrived_from(Stack& /*last*/, void* /*saved*/) {}
+void forget_frames(const Stack& /*stack*/) {}
+#endif
+
+enum class State : uint8_t { ready, at_warp_instruction, at_barrier, exited };
+
+struct Copy {
+  void* to;
+  const void* from;
+  int group;
+};
+
+struct Thread {
+  context::fcontext_t resume_point = nullptr;
+  Stack stack;
+  State state = State::exited;
+  void (*instruction)(const LaneOperands&) = nullptr;
+  void* operands = nullptr;
+  std::vector<Copy> copies;
+  int committed_groups = 0;
+};
+
+class Scheduler {
+ public:
+  std::string run_grid(Index grid, unsigned thread_count, size_t shared_bytes, const std::function<void()>& body) {
+    // Exactly as large as was asked for, so that AddressSanitizer sees an overrun.
+    shared_ = std::vector<std::byte>(shared_bytes);
+    block_ = std::span(threads_).first(thread_count);
+    body_ = &body;
+    fault_ = nullptr;
+    place.grid_size = grid;
+    place.block_size = thread_count;
+    for (const unsigned block : shuffled(grid.x * grid.y * grid.z)) {
+      place.block = {block % grid.x, block / grid.x % grid.y, block / grid.x / grid.y};
+      run_block();
+      if (!fault_) continue;
+      for (const Thread& thread : block_) forget_frames(thread.stack);
+      return fault_;
+    }
+    return "";
+  }
+
+  Thread& current() { return threads_[place.thread.x]; }
+  std::span<std::byte> shared() { return shared_; }
+  void set_fault(const char* message) { fault_ = message; }
+
+  // Called by a thread: goes back to the scheduler until it is resumed.
+  void suspend(State state) {
+    current().state = state;
+    void* saved = nullptr;
+    leaving_for(own_stack_, state == State::exited ? nullptr : &saved);
+    own_resume_point_ = context::jump_fcontext(own_resume_point_, nullptr).fctx;
+    arrived_from(own_stack_, saved);
+  }
+
+ private:
+  static void enter(context::transfer_t from) {
+    Scheduler& self = *static_cast<Scheduler*>(from.data);
+    self.own_resume_point_ = from.fctx;
+    arrived_from(self.own_stack_, nullptr);
+    (*self.body_)();
+    if (!self.current().copies.empty()) self.fault_ = "a thread exited with asynchronous copies in flight";
+    self.suspend(State::exited);
+  }
+
+  std::vector<unsigned> shuffled(size_t count) {
+    std::vector<unsigned> order(count);
+    std::iota(order.begin(), order.end(), 0);
+    std::shuffle(order.begin(), order.end(), random_);
+    return order;
+  }
+
+  void resume(unsigned index) {
+    Thread& thread = threads_[index];
+    place.thread = {index, 0, 0};
+    void* saved = nullptr;
+    leaving_for(thread.stack, &saved);
+    thread.resume_point = context::jump_fcontext(thread.resume_point, this).fctx;
+    arrived_from(thread.stack, saved);
+  }
+
+  // Until every lane has reached a barrier or exited.
+  void run_warp(unsigned warp) {
+    const std::span<Thread> lanes = block_.subspan(size_t{warp} * kLanes, kLanes);
+    while (true) {
+      const unsigned flip = random_() % kLanes;
+      for (unsigned i = 0; i < kLanes && !fault_; ++i) {
+        if (lanes[i ^ flip].state == State::ready) resume(warp * kLanes + (i ^ flip));
+      }
+      if (fault_ || std::ranges::count(lanes, State::at_warp_instruction, &Thread::state) == 0) return;
+      LaneOperands operands;
+      for (int lane = 0; lane < kLanes; ++lane) {
+        if (lanes[lane].state != State::at_warp_instruction || lanes[lane].instruction != lanes[0].instruction) {
+          fault_ = "only part of a warp reached a warp-wide instruction";
+          return;
+        }
+        operands[lane] = lanes[lane].operands;
+        lanes[lane].state = State::ready;
+      }
+      lanes[0].instruction(operands);
+    }
+  }
+
+  void run_block() {
+    std::ranges::fill(shared_, std::byte{kNanByte});
+    for (size_t i = 0; i < block_.size(); ++i) {
+      Thread& thread = block_[i];
+      std::byte* bottom = &stacks_[i * kStackBytes];
+      thread.stack = {bottom, kStackBytes};
+      thread.resume_point = context::make_fcontext(bottom + kStackBytes, kStackBytes, enter);
+      thread.copies.clear();
+    }
+    while (true) {
+      for (Thread& thread : block_) thread.state = State::ready;
+      for (const unsigned warp : shuffled(block_.size() / kLanes)) run_warp(warp);
+      const auto exited = std::ranges::count(block_, State::exited, &Thread::state);
+      if (!fault_ && exited > 0 && exited < std::ssize(block_)) fault_ = "only part of a block reached a barrier";
+      if (fault_ || exited > 0) return;
+    }
+  }
+
+  std::unique_ptr<std::byte[]> stacks_ = std::make_unique_for_overwrite<std::byte[]>(kMaxThreads * kStackBytes);
+  std::vector<Thread> threads_{kMaxThreads};
+  std::span<Thread> block_;
+  std::vector<std::byte> shared_;
+  const std::function<void()>* body_ = nullptr;
+  const char* fault_ = nullptr;
+  context::fcontext_t own_resume_point_ = nullptr;
+  Stack own_stack_;
+  std::minstd_rand random_;
+};
+
+Scheduler scheduler;
+
+}  // namespace
+
+std::string run_grid(Index grid, unsigned threads, size_t shared_bytes, const std::function<void()>& thread) {
+  if (threads == 0 || threads > kMaxThreads || threads % kLanes != 0) return "a block must be 1 to 32 whole warps";
+  return scheduler.run_grid(grid, threads, shared_bytes, thread);
+}
+
+void fault(const char* message) {
+  scheduler.set_fault(message);
+  scheduler.suspend(State::exited);
+  std::abort();  // an exited thread is never resumed
+}
+
+void* shared_memory() { return scheduler.shared().data(); }
+
+bool is_shared(const void* address, size_t bytes) {
+  const uintptr_t offset = reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(shared_memory());
+  return offset < scheduler.shared().size() && offset + bytes <= scheduler.shared().size();
+}
+
+void sync_block() { scheduler.suspend(State::at_barrier); }
+
+void sync_warp(void (*instruction)(const LaneOperands&), void* operands) {
+  scheduler.current().instruction = instruction;
+  scheduler.current().operands = operands;
+  scheduler.suspend(State::at_warp_instruction);
+}
+
+// The copy may land at any moment before the wait, so until then neither the old bytes nor the new may be read.
+void start_copy(void* to, const void* from) {
+  Thread& thread = scheduler.current();
+  std::memset(to, kNanByte, kCopyBytes);
+  thread.copies.push_back({to, from, thread.committed_groups});
+}
+
+void commit_copies() { ++scheduler.current().committed_groups; }
+
+void wait_copies(int pending_groups) {
+  static constexpr std::array<std::byte, kCopyBytes> kZeros{};
+  Thread& thread = scheduler.current();
+  std::erase_if(thread.copies, [&](const Copy& copy) {
+    const bool due = copy.group < thread.committed_groups - pending_groups;
+    if (due) std::memcpy(copy.to, copy.from ? copy.from : kZeros.data(), kCopyBytes);
+    return due;
+  });
+}
+
+}  // namespace stapes::simt
