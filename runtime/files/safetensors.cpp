@@ -69,9 +69,6 @@ bool is_list_of_sizes(const json& list) {
 }
 
 std::string_view header_of(std::string_view bytes, const std::string& path) {
-  if (bytes.starts_with("version https://git-lfs")) {
-    fail("{}: is a Git LFS pointer, not the file itself; run `git lfs pull` in its folder", path);
-  }
   if (bytes.size() <= kLengthBytes)
     fail("{}: is cut short: {} bytes cannot hold a safetensors header", path, bytes.size());
   if (bytes[kLengthBytes] != '{') fail("{}: is not a safetensors file: it does not start with a JSON header", path);
@@ -133,7 +130,14 @@ std::optional<DType> dtype_from_safetensors(std::string_view name) {
   return type ? type->dtype : std::nullopt;
 }
 
+void refuse_lfs_pointer(const MappedFile& file) {
+  if (file.bytes().starts_with("version https://git-lfs")) {
+    fail("{}: is a Git LFS pointer, not the file itself; run `git lfs pull` in its folder", file.path().string());
+  }
+}
+
 SafetensorsFile::SafetensorsFile(const std::filesystem::path& path) : file_(path) {
+  refuse_lfs_pointer(file_);
   const std::string_view text = header_of(file_.bytes(), path);
   const std::string_view data = file_.bytes().substr(kLengthBytes + text.size());
   json header = parse_json_object(text, path.native());

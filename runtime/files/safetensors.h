@@ -17,6 +17,9 @@ using Metadata = std::map<std::string, std::string, std::less<>>;
 std::string safetensors_name(DType dtype);
 std::optional<DType> dtype_from_safetensors(std::string_view name);
 
+// A clone made without Git LFS has a few lines of text in place of each file of weights.
+void refuse_lfs_pointer(const MappedFile& file);
+
 struct TensorLayout {
   std::string dtype;  // as the format spells it; it has types that the runtime does not
   std::vector<int64_t> shape;

@@ -1,0 +1,45 @@
+// The files of a Hugging Face checkpoint, whether they are in a folder or on the hub.
+#pragma once
+
+#include <array>
+#include <functional>
+
+#include "convert/family.h"
+#include "convert/source_tensor.h"
+
+namespace stapes {
+
+inline constexpr const char* kConfigFile = "config.json";
+inline constexpr const char* kPreprocessorFile = "preprocessor_config.json";
+inline constexpr const char* kGenerationFile = "generation_config.json";
+inline constexpr std::array kTokenizerFiles = {
+    "added_tokens.json", "special_tokens_map.json", "tokenizer_config.json", "merges.txt",
+    "vocab.json",        "tokenizer.json"};
+
+struct Checkpoint {
+  using Files = std::map<std::string, std::filesystem::path>;
+  // The path of one of the checkpoint's files, fetched if need be; nothing if it has no such file.
+  using FindFile = std::function<std::optional<std::filesystem::path>(const std::string& name)>;
+
+  // An Error if the config is missing or of an unknown family, or if there are no weights or a shard is missing.
+  static Checkpoint gather(std::string source, const FindFile& find);
+  static Checkpoint in_folder(const std::filesystem::path& folder);
+
+  // The documents and the weights.
+  Files files() const;
+  // The tensors of every file of weights.
+  SourceTensors tensors() const;
+
+  std::string source;  // the hub id or the absolute folder
+  const Family* family = nullptr;
+  Files documents;  // the config, and those of the other files above that it has
+  Files weights;
+};
+
+// A config, index or tokenizer file, unless it is far larger than any real one.
+std::string read_document(const std::filesystem::path& path);
+
+// Holds if the name, put after a folder's, stays inside that folder.
+bool stays_inside(const std::filesystem::path& name);
+
+}  // namespace stapes

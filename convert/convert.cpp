@@ -1,0 +1,71 @@
+#include "convert/convert.h"
+
+#include "convert/hub.h"
+#include "convert/model_cache.h"
+#include "convert/write_model.h"
+#include "runtime/error.h"
+#include "runtime/tensor.h"
+
+namespace stapes {
+namespace fs = std::filesystem;
+namespace {
+
+// False for a folder, and for a name that is not there.
+bool is_file(const std::string& source) {
+  std::error_code unknown;
+  const fs::file_status status = fs::status(source, unknown);
+  return fs::exists(status) && !fs::is_directory(status);
+}
+
+bool has_file_extension(std::string_view source) {
+  return source.ends_with(".safetensors") || source.ends_with(".stapes") || source.ends_with(".bin");
+}
+
+Checkpoint find_checkpoint(const std::string& source, const ConvertProgress& progress) {
+  std::error_code why;
+  if (fs::is_directory(source, why)) return Checkpoint::in_folder(source);
+  if (why != std::errc::no_such_file_or_directory) fail_to("open", source, why.value());
+  if (!is_hub_id(source) || has_file_extension(source)) {
+    fail(
+        "{}: no such file or folder; a model is a stapes file, a Hugging Face folder or a hub id like "
+        "facebook/wav2vec2-base-960h",
+        source);
+  }
+  try {
+    return fetch_checkpoint(source, progress);
+  } catch (const NotOnHub& error) {
+    fail("{}: no such file or folder, and {}", source, error.what());
+  }
+}
+
+void refuse_to_overwrite(const fs::path& input, const fs::path& output) {
+  std::error_code absent;
+  if (fs::equivalent(input, output, absent))
+    fail("{}: is an input of the conversion; choose another output", output.string());
+}
+
+}  // namespace
+
+void convert(const std::string& source, const fs::path& output, DType type, const ConvertProgress& progress) {
+  if (is_file(source)) {
+    refuse_to_overwrite(source, output);
+    return write_model(ModelFile(source, FileKind::model), output, type, progress);
+  }
+  const Checkpoint checkpoint = find_checkpoint(source, progress);
+  for (const auto& [name, path] : checkpoint.files()) refuse_to_overwrite(path, output);
+  write_model(checkpoint, output, type, progress);
+}
+
+fs::path resolve_model(const std::string& source, std::optional<DType> type, const ConvertProgress& progress) {
+  if (is_file(source)) return source;
+  return cached_model(find_checkpoint(source, progress), type.value_or(DType::f16), progress);
+}
+
+DType parse_model_type(std::string_view name) {
+  for (const DType type : {DType::f32, DType::f16, DType::bf16, DType::i8}) {
+    if (name == name_of(type)) return type;
+  }
+  fail<UsageError>("unknown type {}; expected f32, f16, bf16 or int8", name);
+}
+
+}  // namespace stapes

@@ -1,0 +1,26 @@
+// Hugging Face checkpoints to stapes files. A source is a folder, a hub id (`owner/name`, or `owner/name@revision`) or
+// a stapes model file.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "convert/progress.h"
+#include "kernels/types.h"
+
+namespace stapes {
+
+// Writes one self-contained model file, of type f32, f16, bf16 or i8. It replaces `output` unless that is an input.
+void convert(const std::string& source, const std::filesystem::path& output, DType type = DType::f16,
+             const ConvertProgress& progress = {});
+
+// The stapes file for a MODEL argument. A file is itself, whatever its kind and type. A folder or hub id is converted
+// into the user's cache, to f16 unless told otherwise, on first use and whenever its contents have changed.
+std::filesystem::path resolve_model(const std::string& source, std::optional<DType> type = std::nullopt,
+                                    const ConvertProgress& progress = {});
+
+// "f32", "f16", "bf16" or "int8"; anything else is a UsageError.
+DType parse_model_type(std::string_view name);
+
+}  // namespace stapes

@@ -1,0 +1,159 @@
+#include "convert/mapping.h"
+
+#include <fmt/ranges.h>
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <array>
+
+#include "runtime/error.h"
+
+namespace stapes {
+namespace {
+
+// Endings that other releases of PyTorch and transformers wrote, and what we call them.
+constexpr auto kSpellings = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {".gamma", ".weight"},
+    {".beta", ".bias"},
+    {".parametrizations.weight.original0", ".weight_g"},
+    {".parametrizations.weight.original1", ".weight_v"},
+});
+
+std::string usual_name(std::string name, const Family& family) {
+  for (const std::string_view prefix : family.prefixes) {
+    if (name.starts_with(prefix)) name.erase(0, prefix.size());
+  }
+  for (const auto& [ending, usual] : kSpellings) {
+    if (name.ends_with(ending)) name.replace(name.size() - ending.size(), ending.size(), usual);
+  }
+  return name;
+}
+
+// "blocks.3.norm.bias" as "blocks.#.norm", "3" and ".bias".
+struct StoredName {
+  explicit StoredName(const std::string& name) : module(name, 0, name.rfind('.')), parameter(name, module.size()) {
+    for (size_t dot = module.find('.'); dot != std::string::npos; dot = module.find('.', dot + 1)) {
+      const std::string part = module.substr(dot + 1, module.find('.', dot + 1) - dot - 1);
+      if (part.find_first_not_of("0123456789") != std::string::npos) continue;
+      layer = part;
+      module.replace(dot + 1, part.size(), "#");
+      return;
+    }
+  }
+
+  std::string in(std::string_view source_module) const {
+    std::string name(source_module);
+    if (const size_t at = name.find('#'); at != std::string::npos) name.replace(at, 1, layer);
+    return name + parameter;
+  }
+
+  std::string module;
+  std::string parameter;
+  std::string layer;
+};
+
+class Mapper {
+ public:
+  Mapper(const SourceTensors& tensors, const Family& family, const std::string& source)
+      : family_(family), source_(source) {
+    for (const Entry& entry : tensors) {
+      const auto [other, is_new] = unused_.emplace(usual_name(entry.first, family), &entry);
+      if (!is_new) fail("{}: {} and {} are two tensors for one weight", source, other->second->first, entry.first);
+    }
+  }
+
+  MappedWeight map(const WeightSpec& spec) {
+    const StoredName name(spec.name);
+    const auto rule = std::ranges::find(family_.rules, name.module, &Rule::stored);
+    if (rule == family_.rules.end()) fail("{}: stapes has no rule to convert {}", source_, spec.name);
+
+    MappedWeight weight{spec};
+    for (const std::string_view module : rule->sources) {
+      std::string part = name.in(module);
+      const Layout layout = name.parameter == ".weight" ? rule->layout : Layout::plain;
+      // Someone may have folded the norm already.
+      const bool is_normed = layout == Layout::weight_normed && !unused_.contains(part);
+      const Entry& entry = take(is_normed ? part + "_v" : part);
+      weight.parts.push_back(as_matrix(entry, layout, spec, std::ssize(rule->sources)));
+      if (is_normed) weight.norms = tap_norms(take(part + "_g"), entry.second.shape.back());
+      weight.origin += weight.origin.empty() ? where(entry) : " or " + entry.first;
+    }
+    return weight;
+  }
+
+  void refuse_leftovers() const {
+    std::vector<std::string_view> names;
+    for (const auto& tensor : unused_) {
+      const auto matches = [&](const char* pattern) { return fnmatch(pattern, tensor.first.c_str(), 0) == 0; };
+      if (std::ranges::none_of(family_.ignored, matches)) names.push_back(tensor.second->first);
+    }
+    if (names.empty()) return;
+    constexpr size_t kShown = 4;
+    fail(
+        "{}: the model that config.json describes has no use for {}{}; check its architectures and its number of "
+        "layers",
+        source_, fmt::join(std::span(names).first(std::min(names.size(), kShown)), ", "),
+        names.size() > kShown ? fmt::format(" and {} more", names.size() - kShown) : "");
+  }
+
+ private:
+  using Entry = SourceTensors::value_type;
+
+  static std::string where(const Entry& entry) {
+    return fmt::format("{}: {}", entry.second.file.path().string(), entry.first);
+  }
+
+  const Entry& take(const std::string& name) {
+    const auto found = unused_.extract(name);
+    if (!found)
+      fail("{}: the weight {} is missing, but config.json needs it; check that they belong together", source_, name);
+    const Entry& entry = *found.mapped();
+    const std::string& type = entry.second.dtype;
+    if (type != "F32" && type != "F16" && type != "BF16")
+      fail("{} is {}, expected F32, F16 or BF16", where(entry), type);
+    return entry;
+  }
+
+  static SourceTensor as_matrix(const Entry& entry, Layout layout, const WeightSpec& spec, int64_t parts) {
+    // Vectors are stacked end to end, and matrices row upon row.
+    const bool is_vector = spec.rows == 1 && entry.second.shape.size() == 1;
+    const int64_t rows = is_vector ? 1 : spec.rows / parts;
+    const int64_t cols = is_vector ? spec.cols / parts : spec.cols;
+    const bool is_conv = layout == Layout::conv || layout == Layout::weight_normed;
+    SourceTensor tensor = entry.second;
+    if (tensor.shape.size() == (is_conv ? 3 : 2) || (is_vector && layout == Layout::plain)) {
+      if (layout == Layout::transposed) tensor = tensor.permuted({1, 0});
+      if (is_conv) tensor = tensor.permuted({0, 2, 1});
+      if (tensor.rows() == rows && tensor.cols() == cols) return tensor;
+    }
+    std::string needed = spec.rows == 1 ? fmt::format("[{}]", spec.cols / parts) : fmt::format("[{}, {}]", rows, cols);
+    if (layout == Layout::transposed) needed = fmt::format("[{}, {}]", cols, rows);
+    if (is_conv) needed = fmt::format("{} filters of {} values", rows, cols);
+    fail("{} is {}, but the config needs {}; convert again with the matching config.json", where(entry),
+         entry.second.shape, needed);
+  }
+
+  static SourceTensor tap_norms(const Entry& entry, int64_t taps) {
+    const std::vector<int64_t> needed = {1, 1, taps};
+    if (entry.second.shape != needed) fail("{} is {}, expected {}", where(entry), entry.second.shape, needed);
+    return entry.second;
+  }
+
+  const Family& family_;
+  const std::string& source_;
+  std::map<std::string, const Entry*> unused_;  // by usual name
+};
+
+}  // namespace
+
+std::vector<MappedWeight> map_weights(const std::vector<WeightSpec>& specs, const SourceTensors& tensors,
+                                      const Family& family, const std::string& source) {
+  Mapper mapper(tensors, family, source);
+  std::vector<MappedWeight> weights;
+  weights.reserve(specs.size());
+  for (const WeightSpec& spec : specs) weights.push_back(mapper.map(spec));
+  mapper.refuse_leftovers();
+  return weights;
+}
+
+}  // namespace stapes

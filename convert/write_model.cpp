@@ -1,0 +1,82 @@
+#include "convert/write_model.h"
+
+#include <nlohmann/json.hpp>
+
+#include "convert/context.h"
+#include "convert/transcode.h"
+#include "models/architecture.h"
+#include "runtime/files/hasher.h"
+#include "runtime/files/json.h"
+
+namespace stapes {
+namespace fs = std::filesystem;
+namespace {
+
+using nlohmann::json;
+
+json read_json(const fs::path& path) { return parse_json_object(read_document(path), path.native()); }
+
+std::string base_id(json config, const Assets& tokenizer, const std::string& weights_digest) {
+  // These say how the checkpoint was saved, not what it computes.
+  for (const char* key : {"_name_or_path", "transformers_version", "torch_dtype", "dtype"}) config.erase(key);
+  Hasher hasher;
+  hasher.field(config.dump()).field(weights_digest);
+  for (const auto& [name, bytes] : tokenizer) hasher.field(name).field(bytes);
+  return hasher.hex();
+}
+
+}  // namespace
+
+void write_model(const Checkpoint& checkpoint, const fs::path& output, DType type, const ConvertProgress& progress) {
+  const Checkpoint::Files& documents = checkpoint.documents;
+  const json config = read_json(documents.at(kConfigFile));
+  const auto specs = with_context(documents.at(kConfigFile).native(), [&] { return declared_weights(config); });
+  const auto weights = map_weights(specs, checkpoint.tensors(), *checkpoint.family, checkpoint.source);
+
+  Metadata metadata = {{"architecture", config["model_type"]},
+                       {"type", std::string(name_of(type))},
+                       {"source", checkpoint.source},
+                       {"base_id", std::string(Hasher::kHexDigits, '0')},
+                       {"config", config.dump()}};
+  for (const auto& [key, name] : {std::pair{"preprocessing", kPreprocessorFile}, {"generation", kGenerationFile}}) {
+    if (documents.contains(name)) metadata[key] = read_json(documents.at(name)).dump();
+  }
+  std::map<std::string, std::string> texts;
+  Assets tokenizer;
+  for (const char* name : kTokenizerFiles) {
+    if (documents.contains(name)) tokenizer[name] = texts[name] = read_document(documents.at(name));
+  }
+
+  const auto layouts = stored_layouts(weights, type, checkpoint.family->int8_scales);
+  ModelFileWriter file(output, FileKind::model, metadata, layouts, tokenizer);
+  file.amend("base_id", base_id(config, tokenizer, transcode(weights, layouts, file, progress)));
+  file.commit();
+}
+
+void write_model(const ModelFile& model, const fs::path& output, DType type, const ConvertProgress& progress) {
+  const std::string path = model.path();
+  const json config = model.json("config");
+  const std::string& architecture = model.text("architecture");
+  const Family* family = with_context(path, [&] { return &family_of(architecture); });
+  std::vector<MappedWeight> weights;
+  for (const WeightSpec& spec : with_context(path, [&] { return declared_weights(config); })) {
+    const Matrix matrix = model.matrix(spec.name, spec.rows, spec.cols);
+    if (matrix.dtype == DType::i8 || matrix.dtype == DType::i32) {
+      fail("{}: {} is already rounded to {}; convert from the model's source, {}", path, spec.name,
+           name_of(matrix.dtype), model.text("source"));
+    }
+    const TensorLayout layout{safetensors_name(matrix.dtype), {spec.rows, spec.cols}};
+    weights.push_back({spec,
+                       fmt::format("{}: {}", path, spec.name),
+                       {SourceTensor::contiguous(layout, model.mapping(), matrix.data)}});
+  }
+
+  Metadata metadata = model.metadata();
+  metadata["type"] = name_of(type);
+  const auto layouts = stored_layouts(weights, type, family->int8_scales);
+  ModelFileWriter file(output, FileKind::model, metadata, layouts, model.assets());
+  transcode(weights, layouts, file, progress);
+  file.commit();
+}
+
+}  // namespace stapes
