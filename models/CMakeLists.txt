@@ -1,6 +1,7 @@
 add_library(stapes_models STATIC
   architecture.cpp
   config.cpp
+  cross_attention_adapter.cpp
   gpt2.cpp
   module.cpp
   transformer.cpp

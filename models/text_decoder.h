@@ -17,6 +17,9 @@ class TextDecoder {
   TransformerConfig transformer;
   int vocabulary = 0;
   int max_positions = 0;
+  // For a config that names neither.
+  int default_start_token = 0;
+  int default_end_token = 0;
 };
 
 }  // namespace stapes

@@ -25,6 +25,7 @@ class Backend {
 
   // For people: "cpu (2 threads, avx512)".
   virtual std::string description() const = 0;
+  virtual bool is_host() const { return false; }
 
   // Uninitialized and aligned to 256 bytes. Running out is an Error that gives the size.
   virtual Buffer allocate(size_t bytes) = 0;
@@ -65,6 +66,7 @@ class Backend {
 // A back end whose memory is the host's.
 class HostBackend : public Backend {
  public:
+  bool is_host() const override { return true; }
   Buffer allocate(size_t bytes) override;
   Buffer share(const void* host, size_t bytes) override;
   void upload(void* to, const void* host, size_t bytes) override { copy(to, host, bytes); }

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include <stdexcept>
+#include <string_view>
 #include <utility>
 
 namespace stapes {
@@ -23,6 +24,19 @@ class UsageError : public Error {
 template <class Kind = Error, class... Args>
 [[noreturn]] void fail(fmt::format_string<Args...> message, Args&&... args) {
   throw Kind(fmt::format(message, std::forward<Args>(args)...));
+}
+
+// Runs the work, and puts the name of the file that it is about before the message of any failure.
+template <class Work>
+auto blaming(std::string_view file, const Work& work) {
+  try {
+    return work();
+  } catch (const UsageError&) {
+    throw;
+  } catch (const Error& error) {
+    if (std::string_view(error.what()).starts_with(file)) throw;
+    fail("{}: {}", file, error.what());
+  }
 }
 
 }  // namespace stapes

@@ -1,1 +1,35 @@
 add_subdirectory(metrics)
+
+add_library(stapes_tasks STATIC
+  adapter.cpp
+  adapter_transcriber.cpp
+  clips.cpp
+  ctc_transcriber.cpp
+  decoding/decode_graphs.cpp
+  decoding/scheduler.cpp
+  decoding/search.cpp
+  decoding/search_settings.cpp
+  describe.cpp
+  embed.cpp
+  encoder.cpp
+  evaluate.cpp
+  generate.cpp
+  manifest_run.cpp
+  model.cpp
+  outputs.cpp
+  subtitles.cpp
+  training/checkpoint.cpp
+  training/dev_set.cpp
+  training/examples.cpp
+  training/feature_source.cpp
+  training/forecast.cpp
+  training/learner.cpp
+  training/loss_plot.cpp
+  training/schedule.cpp
+  training/setup.cpp
+  training/train.cpp
+  training/training_log.cpp
+  transcriber.cpp)
+stapes_layer(stapes_tasks)
+target_link_libraries(stapes_tasks PUBLIC stapes_convert stapes_data stapes_devices stapes_metrics stapes_models)
+set_source_files_properties(training/feature_source.cpp PROPERTIES COMPILE_DEFINITIONS STAPES_VERSION="${PROJECT_VERSION}")

@@ -1,0 +1,243 @@
+// CLI11 is slow to compile, so this is the one file that includes it.
+#include "app/arguments.h"
+
+#include <CLI/CLI.hpp>
+
+#include "runtime/error.h"
+
+namespace stapes::app {
+namespace {
+
+// A config file has the flags of the chosen command as its keys, in no section.
+class CommandConfig final : public CLI::ConfigBase {
+ public:
+  explicit CommandConfig(const CLI::App& app) : app_(app) {}
+
+  std::vector<CLI::ConfigItem> from_config(std::istream& input) const override {
+    std::string text(std::istreambuf_iterator<char>(input), {});
+    if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
+    std::istringstream lines(text);
+    std::vector<CLI::ConfigItem> entries = ConfigBase::from_config(lines);
+    for (const CLI::App* command : app_.get_subcommands()) {
+      for (CLI::ConfigItem& item : entries) {
+        std::ranges::replace(item.name, '_', '-');
+        if (!item.parents.empty() || !command->get_option_no_throw("--" + item.name)) {
+          fail<UsageError>("{}: \"{}\" is not an option of stapes {}", app_.get_config_ptr()->results().front(),
+                           item.fullname(), command->get_name());
+        }
+        item.parents = {command->get_name()};
+      }
+    }
+    return entries;
+  }
+
+ private:
+  const CLI::App& app_;
+};
+
+// Unlike CLI::Range, it refuses NaN.
+CLI::Validator within(double least, double most) {
+  return {[=](const std::string& text) {
+            double value = 0;
+            const bool fits = CLI::detail::lexical_cast(text, value) && value >= least && value <= most;
+            return fits ? std::string() : fmt::format("{} is not a number from {} to {}", text, least, most);
+          },
+          ""};
+}
+
+template <class Enum>
+void add_choice(CLI::App& command, const std::string& name, std::optional<Enum>& choice,
+                const std::map<std::string, Enum>& values, const std::string& help) {
+  command
+      .add_option_function<std::string>(
+          name, [&choice, values](const std::string& text) { choice = values.at(text); }, help)
+      ->check(CLI::IsMember(values));
+}
+
+CLI::App& add_command(CLI::App& app, Arguments& a, const std::string& name, const std::string& help,
+                      const std::vector<std::string>& formats = {"text", "json"}) {
+  CLI::App& c = *app.add_subcommand(name, help)->fallthrough();
+  c.footer("--config FILE.toml gives any of these options, with the flags as its keys.");
+  c.option_defaults()->group("Shared options");
+  c.add_option("--device", a.device.device, "auto, cpu, cuda or cuda:N")->capture_default_str();
+  c.add_option("--type", a.type, "How a folder or hub id is converted; f32 also computes in f32 (default: f16)")
+      ->check(CLI::IsMember({"f32", "f16", "bf16", "int8"}));
+  c.add_option("--threads", a.device.threads, "CPU threads (default: all usable cores)")->check(within(1, 1024));
+  c.add_option("--seed", a.seed, "For sampling and training")->capture_default_str();
+  c.add_option("--batch", a.batch, "Most clips in a batch")->check(within(1, 4096));
+  c.add_option("--format", a.format, "Of the results")->check(CLI::IsMember(formats))->capture_default_str();
+  c.option_defaults()->group("Options");
+  return c;
+}
+
+void add_model(CLI::App& c, Arguments& a) {
+  c.add_option("MODEL", a.model, "A stapes file, a Hugging Face folder or a hub id")->required();
+}
+
+void add_output(CLI::App& c, Arguments& a, const std::string& help, bool required) {
+  c.add_option("-o,--output", a.output, help)->required(required);
+  c.add_flag("--force", a.force, "Replace a trained file");
+}
+
+void add_manifest_options(CLI::App& c, Arguments& a) {
+  c.add_option("--columns", a.columns, "Other headers in a manifest, such as audio=path,text=sentence");
+  c.add_option("--encoding", a.encoding, "Of a manifest that is not UTF-8");
+}
+
+void add_search_options(CLI::App& c, SearchOptions& s) {
+  c.option_defaults()->group("Decoding (defaults come from the model or adapter)");
+  using enum SearchKind;
+  add_choice(c, "--search", s.kind, {{"greedy", greedy}, {"beam", beam}, {"sample", sample}}, "How tokens are chosen");
+  c.add_option("--beams", s.beams, "Of beam search");
+  c.add_option("--max-tokens", s.max_tokens, "Most new tokens");
+  c.add_option("--min-tokens", s.min_tokens, "Fewest new tokens before the end token");
+  c.add_option("--length-penalty", s.length_penalty, "A beam's score is divided by its length to this power");
+  add_choice(c, "--early-stopping", s.beam_stop,
+             {{"false", BeamStop::unlikely}, {"true", BeamStop::at_once}, {"never", BeamStop::impossible}},
+             "When beam search ends, as in transformers");
+  c.add_option("--no-repeat-ngram", s.no_repeat_ngram, "No run of this many tokens comes twice; 0 is off");
+  c.add_option("--repetition-penalty", s.repetition_penalty, "Above 1, lowers the score of tokens already used");
+  c.add_option("--temperature", s.temperature, "Of sampling");
+  c.add_option("--top-k", s.top_k, "Sample among this many tokens; 0 is all");
+  c.add_option("--top-p", s.top_p, "Sample among the best tokens that hold this much probability");
+  c.option_defaults()->group("Options");
+}
+
+void add_transcribe_options(CLI::App& c, Arguments& a) {
+  add_output(c, a, "Also write a manifest with the texts", /*required=*/false);
+  c.add_flag("--resume", a.resume, "Go on with the manifest of a run that was stopped")->needs("--output");
+  c.add_option("--encoder", a.transcribe.encoder, "Another copy or precision of the adapter's encoder");
+  c.add_option("--decoder", a.transcribe.decoder, "Another copy or precision of the adapter's decoder");
+  add_manifest_options(c, a);
+  add_search_options(c, a.transcribe.search);
+}
+
+void add_score_options(CLI::App& c, Arguments& a) {
+  c.add_option("--metrics", a.metrics, "From wer, cer, bleu and bleu1")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->capture_default_str();
+  c.add_option("--normalize", a.normalize, "basic lower-cases and drops . , ? !")
+      ->check(CLI::IsMember({"none", "basic"}))
+      ->capture_default_str();
+}
+
+void add_train_options(CLI::App& c, Arguments& a) {
+  TrainOptions& t = a.train;
+  const auto count = [](int least) { return within(least, 1e9); };
+  c.add_option("--recipe", "What to train")->required()->check(CLI::IsMember({"translate"}));
+  c.add_option("--encoder", t.encoder, "The frozen speech encoder")->required();
+  c.add_option("--decoder", t.decoder, "The frozen language model")->required();
+  c.add_option("--train", t.train, "A manifest with audio and text")->required();
+  c.add_option("--dev", t.dev, "A manifest to choose the best adapter by (default: a tenth of --train)");
+  add_output(c, a, "The adapter", /*required=*/true);
+  c.add_option("--init", t.init, "An adapter to start from");
+  c.add_flag("--resume", a.resume, "Go on from the checkpoint, if there is one");
+  add_manifest_options(c, a);
+
+  c.option_defaults()->group("Length (the first that is reached; default: 30 epochs, and at least 600 steps)");
+  c.add_option("--steps", t.steps, "Updates of the weights")->check(count(0));
+  c.add_option("--epochs", t.epochs, "Passes over the clips")->check(count(1));
+  c.add_option("--minutes", t.minutes, "For the whole command")->check(within(0.001, 1e7));
+
+  c.option_defaults()->group("Adapter and data");
+  c.add_option("--layer", t.layer, "The encoder state to read; -1 is its output");
+  c.add_option("--pool", t.pool, "Encoder frames averaged into one")->check(within(1, 64));
+  c.add_option("--positions", t.positions, "true or false: tell the adapter where each frame is");
+  c.add_option("--crop", t.crop_s, "Train on only the first seconds of each clip")->check(within(0.1, 300));
+  c.add_flag("--lowercase", t.lowercase, "Lower-case the texts");
+  c.add_option("--cache-gb", t.cache_gb, "Disk for encoder features")->check(within(0, 1e6))->capture_default_str();
+
+  c.option_defaults()->group("Optimizer")->always_capture_default();
+  c.add_option("--batch-frames", t.batch.frames, "Most encoder frames in a batch, at 50 a second")->check(count(1));
+  c.add_option("--accumulate", t.accumulate, "Batches in a step")->check(within(1, 4096));
+  c.add_option("--learning-rate", t.learning_rate, "At its peak")->check(within(0, 1));
+  c.add_option("--warmup", t.warmup, "Steps to reach that peak")->check(count(0));
+  c.add_option("--beta2", t.optimizer.beta2, "Of AdamW")->check(within(0, 0.99999));
+  c.add_option("--weight-decay", t.optimizer.weight_decay, "Of AdamW")->check(within(0, 10));
+  c.add_option("--clip-norm", t.optimizer.max_norm, "Largest gradient norm; 0 is off")->check(count(0));
+  c.add_option("--dropout", t.dropout, "On the decoder's embeddings and branches")->check(within(0, 0.9));
+  c.add_option("--eval-every", t.eval_every, "Steps between dev checks")->check(count(1));
+  c.add_option("--patience", t.patience, "Checks without gain before stopping; 0 is never")->check(count(0));
+  c.add_option("--checkpoint-minutes", t.checkpoint_minutes, "Between checkpoints")->check(count(0));
+  c.option_defaults()->always_capture_default(false);
+  add_search_options(c, a.transcribe.search);
+}
+
+void add_commands(CLI::App& app, Arguments& a) {
+  CLI::App& run = add_command(app, a, "run", "Speech to text: one line for each clip", {"text", "json", "srt", "vtt"});
+  add_model(run, a);
+  run.add_option("INPUT", a.inputs, "Audio files, folders, manifests, or - for standard input")->required();
+  add_transcribe_options(run, a);
+
+  add_train_options(add_command(app, a, "train", "Train an adapter between a frozen encoder and a frozen decoder"), a);
+
+  CLI::App& eval = add_command(app, a, "eval", "Run a model on a manifest, then score it");
+  add_model(eval, a);
+  eval.add_option("MANIFEST", a.inputs, "With audio and text")->required()->expected(1)->allow_extra_args(false);
+  add_score_options(eval, a);
+  add_transcribe_options(eval, a);
+
+  CLI::App& score = add_command(app, a, "score", "Score one manifest's texts against another's, matched by id");
+  score.add_option("HYPOTHESES", a.model, "A manifest")->required();
+  score.add_option("REFERENCES", a.inputs, "A manifest")->required()->expected(1)->allow_extra_args(false);
+  add_score_options(score, a);
+  add_manifest_options(score, a);
+
+  CLI::App& embed = add_command(app, a, "embed", "Write an encoder's states for one clip");
+  add_model(embed, a);
+  embed.add_option("INPUT", a.inputs, "An audio file, or - for standard input")
+      ->required()
+      ->expected(1)
+      ->allow_extra_args(false);
+  add_output(embed, a, "A .npy file of f32 [frames, width]", /*required=*/true);
+  embed.add_option("--layer", a.layer, "A state from 0 to the number of layers, or all (default: the output)");
+
+  CLI::App& generate = add_command(app, a, "generate", "Continue a text");
+  add_model(generate, a);
+  generate.add_option("--prompt", a.prompt, "The text to continue")->required();
+  add_search_options(generate, a.transcribe.search);
+
+  add_model(add_command(app, a, "tokenize", "Standard input to a JSON array of token ids"), a);
+
+  CLI::App& convert = add_command(app, a, "convert", "Write a checkpoint as one self-contained model file");
+  convert.add_option("SOURCE", a.model, "A Hugging Face folder, a hub id or a stapes model file")->required();
+  add_output(convert, a, "The model file", /*required=*/true);
+
+  add_command(app, a, "info", "Describe a model or an adapter, or else this machine's devices")
+      .add_option("MODEL", a.model, "A stapes file, a Hugging Face folder or a hub id");
+}
+
+}  // namespace
+
+std::optional<Arguments> parse_arguments(int argc, const char* const* argv) {
+  Arguments arguments;
+  CLI::App app("stapes joins a frozen speech encoder to a frozen language model through a small trained adapter.",
+               "stapes");
+  app.set_version_flag("--version", "stapes " STAPES_VERSION);
+  app.set_config("--config", "", "A TOML file of the command's options, with the flags as its keys");
+  app.config_formatter(std::make_shared<CommandConfig>(app));
+  app.require_subcommand(0, 1);
+  add_commands(app, arguments);
+  const auto help_hint = [&] {
+    return fmt::format("see stapes {}--help",
+                       app.get_subcommands().empty() ? "" : app.get_subcommands().front()->get_name() + " ");
+  };
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    app.exit(request);
+    return std::nullopt;
+  } catch (const CLI::FileError& error) {
+    fail("{}", error.what());
+  } catch (const CLI::ParseError& error) {
+    fail<UsageError>("{}; {}", error.what(), help_hint());
+  }
+  if (app.get_subcommands().empty()) fail<UsageError>("a command is needed\n\n{}", app.help());
+  arguments.command = app.get_subcommands().front()->get_name();
+  arguments.transcribe.search.seed = arguments.seed;
+  arguments.transcribe.batch = arguments.batch;
+  return arguments;
+}
+
+}  // namespace stapes::app

@@ -1,0 +1,37 @@
+// The command line, parsed.
+#pragma once
+
+#include "runtime/devices.h"
+#include "tasks/manifest_run.h"
+#include "tasks/training/options.h"
+
+namespace stapes::app {
+
+struct Arguments {
+  std::string command;
+  std::string model;
+  std::vector<std::string> inputs;
+  std::string output;
+
+  DeviceOptions device;
+  std::string type;
+  std::string format = "text";
+  uint64_t seed = 0;
+  int batch = 0;
+  bool force = false;
+  bool resume = false;
+
+  std::string columns;
+  std::string encoding;
+  TranscribeOptions transcribe;  // its bases and search also serve train and generate
+  std::string prompt;
+  std::string layer;
+  std::vector<std::string> metrics = {"wer", "cer", "bleu"};
+  std::string normalize = "basic";
+  TrainOptions train;
+};
+
+// Wrong usage is a UsageError. Gives nothing if it has printed the help or the version.
+std::optional<Arguments> parse_arguments(int argc, const char* const* argv);
+
+}  // namespace stapes::app

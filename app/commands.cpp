@@ -1,0 +1,189 @@
+// Each command: its arguments to a task, and the task's result to the terminal.
+#include "app/commands.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <charconv>
+#include <iostream>
+
+#include "convert/convert.h"
+#include "data/inputs.h"
+#include "data/npy.h"
+#include "runtime/cpu/cpu_backend.h"
+#include "runtime/error.h"
+#include "tasks/describe.h"
+#include "tasks/embed.h"
+#include "tasks/evaluate.h"
+#include "tasks/generate.h"
+#include "tasks/outputs.h"
+#include "tasks/subtitles.h"
+#include "tasks/training/train.h"
+
+namespace stapes::app {
+namespace {
+
+std::string on_one_line(std::string text) {
+  std::ranges::replace_if(text, [](unsigned char c) { return c < ' '; }, ' ');
+  return text;
+}
+
+LayerChoice parse_layer(std::string_view text) {
+  LayerChoice choice{.all = text == "all"};
+  if (text.empty() || choice.all) return choice;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), choice.index);
+  if (error != std::errc() || end != text.end()) fail<UsageError>("--layer is \"{}\", but takes a number or all", text);
+  return choice;
+}
+
+class Commands {
+ public:
+  Commands(const Arguments& arguments, Terminal& terminal) : a_(arguments), terminal_(terminal) {}
+
+  bool all_succeeded() const { return failures_ == 0; }
+
+  void run() {
+    const std::vector<Row> rows = collect_inputs(a_.inputs, manifest_options({Key::audio}));
+    const bool as_subtitles = a_.format == "srt" || a_.format == "vtt";
+    if (as_subtitles && rows.size() > 1)
+      fail<UsageError>("--format {} takes one clip, but there are {}", a_.format, rows.size());
+    transcribe(rows, [&](size_t index, const Transcript& t) {
+      if (as_subtitles) {
+        terminal_.print(
+            subtitles(a_.format == "srt" ? SubtitleFormat::srt : SubtitleFormat::vtt, on_one_line(t.text), t.seconds));
+      } else {
+        terminal_.print((wants_json() ? to_json(rows[index].id, t) : on_one_line(t.text)) + '\n');
+      }
+    });
+  }
+
+  void eval() {
+    check_metrics(a_.metrics);
+    const std::vector<Row> rows = read_manifest(a_.inputs.front(), manifest_options({Key::audio, Key::text}));
+    std::vector<std::string> texts;
+    transcribe(rows, [&](size_t /*index*/, const Transcript& t) { texts.push_back(t.text); });
+    print_scores(texts, rows);
+  }
+
+  void score() {
+    check_metrics(a_.metrics);
+    ManifestOptions options = manifest_options({Key::text});
+    const std::vector<Row> references = read_manifest(a_.inputs.front(), options);
+    // --columns and --encoding describe the corpus; hypotheses have their text under "text", as run -o writes it.
+    options.columns.erase(Key::text);
+    options.encoding.clear();
+    options.allow_blank_text = true;
+    print_scores(match_by_id(read_manifest(a_.model, options), references, terminal_), references);
+  }
+
+  void train() {
+    TrainOptions options = a_.train;
+    options.output = a_.output;
+    options.resume = a_.resume;
+    options.force = a_.force;
+    options.seed = a_.seed;
+    options.manifest = manifest_options({});
+    options.search = a_.transcribe.search;
+    if (a_.batch > 0) options.batch.clips = a_.batch;
+    const TrainResult result = stapes::train(context(), options);
+    if (wants_json()) terminal_.print(to_json(result) + '\n');
+  }
+
+  void embed() {
+    const LayerChoice layers = parse_layer(a_.layer);
+    const std::vector<Row> rows = collect_inputs(a_.inputs, manifest_options({Key::audio}));
+    if (rows.size() > 1) fail<UsageError>("{}: it holds {} clips, but embed takes one", a_.inputs.front(), rows.size());
+    claim_output(rows);
+    const Embedding embedding = stapes::embed(Model(context(), a_.model), rows.front(), layers);
+    write_npy(a_.output, embedding.shape, embedding.values);
+  }
+
+  void generate() {
+    auto [text, hypothesis] = stapes::generate(Model(context(), a_.model), a_.prompt, a_.transcribe.search);
+    terminal_.print((wants_json() ? to_json("prompt", {.text = text, .hypothesis = hypothesis}) : text) + '\n');
+  }
+
+  void tokenize() {
+    const std::unique_ptr<Tokenizer> tokenizer = tokenizer_of(open_model_file(a_.model, type(), terminal_));
+    const std::string text(std::istreambuf_iterator<char>(std::cin), {});
+    const std::vector<int32_t> ids = blaming("standard input", [&] { return tokenizer->encode(text); });
+    terminal_.print(fmt::format("[{}]\n", fmt::join(ids, ", ")));
+  }
+
+  void convert() {
+    claim_output({});
+    stapes::convert(a_.model, a_.output, type().value_or(DType::f16), as_convert_progress(terminal_));
+  }
+
+  void info() {
+    terminal_.print(a_.model.empty() ? describe_devices(wants_json())
+                                     : describe(open_model_file(a_.model, type(), terminal_), wants_json()));
+  }
+
+ private:
+  bool wants_json() const { return a_.format == "json"; }
+  std::optional<DType> type() const {
+    return a_.type.empty() ? std::nullopt : std::optional(parse_model_type(a_.type));
+  }
+
+  Context context() {
+    backend_ = open_device(a_.device);
+    return {*backend_, terminal_, type(), a_.device.threads > 0 ? a_.device.threads : usable_cores()};
+  }
+
+  ManifestOptions manifest_options(std::vector<Key> required) const {
+    return {.required = std::move(required), .columns = parse_columns(a_.columns), .encoding = a_.encoding};
+  }
+
+  void claim_output(std::span<const Row> rows) const {
+    if (a_.output.empty()) return;
+    std::vector<std::filesystem::path> inputs = {a_.model, a_.transcribe.encoder, a_.transcribe.decoder};
+    inputs.insert(inputs.end(), a_.inputs.begin(), a_.inputs.end());
+    for (const Row& row : rows) inputs.emplace_back(row.audio);
+    require_writable(a_.output, inputs);
+    if (!a_.force) require_not_trained(a_.output);
+  }
+
+  void transcribe(std::span<const Row> rows, const Transcriber::Sink& sink) {
+    claim_output(rows);
+    const std::unique_ptr<Transcriber> transcriber = Transcriber::load(context(), a_.model, a_.transcribe);
+    size_t cut_short = 0;
+    transcribe_rows(*transcriber, rows, {a_.output, a_.resume}, [&](size_t index, const Transcript& transcript) {
+      if (!transcript.error.empty()) {
+        terminal_.note("stapes: " + transcript.error);
+        ++failures_;
+      }
+      cut_short += transcript.hypothesis.stop == Stop::length ? 1 : 0;
+      sink(index, transcript);
+      terminal_.progress("transcribing", static_cast<double>(index + 1) / static_cast<double>(rows.size()),
+                         fmt::format("{} of {}", index + 1, rows.size()));
+    });
+    if (cut_short > 0)
+      terminal_.note(fmt::format("{} of {} texts were cut off at --max-tokens", cut_short, rows.size()));
+    if (failures_ > 0 && rows.size() > 1)
+      terminal_.note(fmt::format("stapes: {} of {} clips failed", failures_, rows.size()));
+  }
+
+  void print_scores(std::span<const std::string> hypotheses, std::span<const Row> references) {
+    terminal_.print(score_as_json(a_.metrics, hypotheses, references, {parse_normalization(a_.normalize)}) + '\n');
+  }
+
+  const Arguments& a_;
+  Terminal& terminal_;
+  std::unique_ptr<Backend> backend_;
+  size_t failures_ = 0;
+};
+
+}  // namespace
+
+bool run_command(const Arguments& arguments, Terminal& terminal) {
+  const std::map<std::string_view, void (Commands::*)()> by_name = {
+      {"run", &Commands::run},           {"eval", &Commands::eval},       {"score", &Commands::score},
+      {"train", &Commands::train},       {"embed", &Commands::embed},     {"generate", &Commands::generate},
+      {"tokenize", &Commands::tokenize}, {"convert", &Commands::convert}, {"info", &Commands::info}};
+  Commands commands(arguments, terminal);
+  (commands.*by_name.at(arguments.command))();
+  return commands.all_succeeded();
+}
+
+}  // namespace stapes::app

@@ -1,0 +1,112 @@
+#include "tasks/adapter.h"
+
+#include <nlohmann/json.hpp>
+
+#include "convert/convert.h"
+#include "data/text.h"
+#include "models/config.h"
+#include "runtime/error.h"
+
+namespace stapes {
+namespace {
+
+namespace fs = std::filesystem;
+using nlohmann::json;
+
+BaseReference read_base(const json& stored) {
+  const Config config(stored);
+  return {config.text("source", ""), config.text("base_id", ""), config.text("type", ""), config.text("file", "")};
+}
+
+std::string dump(const BaseReference& base) {
+  const json stored = {{"source", base.source}, {"base_id", base.base_id}, {"type", base.type}, {"file", base.file}};
+  return stored.dump(-1, ' ', false, json::error_handler_t::replace);
+}
+
+// A copy beside the adapter comes first, so that a folder holding all three files works wherever it is moved.
+std::string where_it_was(const ModelFile& adapter, const BaseReference& base) {
+  if (base.file.empty()) return base.source;
+  for (const fs::path& file : {adapter.path().parent_path() / fs::path(base.file).filename(), fs::path(base.file)}) {
+    std::error_code ignored;
+    if (fs::is_regular_file(file, ignored)) return file;
+  }
+  return base.source;
+}
+
+}  // namespace
+
+BaseReference BaseReference::to(const ModelFile& base) {
+  return {base.text("source"), base.text("base_id"), base.text("type"),
+          is_in_cache(base) ? "" : fs::absolute(base.path()).lexically_normal().string()};
+}
+
+AdapterInfo AdapterInfo::read(const ModelFile& file) {
+  return blaming(file.path().string(), [&] {
+    if (file.kind() != FileKind::adapter)
+      fail("it is a stapes {}, but an adapter is needed here", name_of(file.kind()));
+    if (file.text("architecture") != CrossAttentionAdapter::kArchitecture) {
+      fail("its architecture is \"{}\", which this version of stapes does not know", file.text("architecture"));
+    }
+    const json stored = file.json("config");
+    const Config config(stored);
+    return AdapterInfo{.shape = {.encoder_width = config.size("encoder_width", 1),
+                                 .encoder_layer = config.integer("encoder_layer", 0, 0, Config::kMaxLayers),
+                                 .pool = config.size("pool", 1),
+                                 .positions = config.flag("positions", false)},
+                       .encoder = read_base(file.json("encoder")),
+                       .decoder = read_base(file.json("decoder")),
+                       .start_token = config.integer("start_token", 0, 0, Config::kMaxSize),
+                       .search = read_search_settings(file.json("generation"), 1)};
+  });
+}
+
+Metadata AdapterInfo::metadata() const {
+  const json config = {{"encoder_width", shape.encoder_width},
+                       {"encoder_layer", shape.encoder_layer},
+                       {"pool", shape.pool},
+                       {"positions", shape.positions},
+                       {"start_token", start_token}};
+  return {{"architecture", std::string(CrossAttentionAdapter::kArchitecture)},
+          {"type", "f32"},
+          {"config", config.dump()},
+          {"encoder", dump(encoder)},
+          {"decoder", dump(decoder)},
+          {"generation", to_generation_config(search).dump()}};
+}
+
+void require_base(const ModelFile& adapter, const BaseReference& base, std::string_view role, const Model& model) {
+  const std::string& found = model.file().text("base_id");
+  if (found == base.base_id) return;
+  fail(
+      "{}: it was trained on the {} {} (base_id {:.12}), but {} is another model (base_id {:.12}); name a copy of the "
+      "right one with --{}",
+      adapter.path().string(), role, base.source, base.base_id, model.name(), found, role);
+}
+
+Model load_base(const Context& context, const ModelFile& adapter, const BaseReference& base, std::string_view role,
+                const std::string& other) {
+  const auto open = [&] {
+    if (!other.empty()) return open_model_file(other, context.type, context.reporter);
+    try {
+      return open_model_file(where_it_was(adapter, base),
+                             context.type ? context.type : std::optional(parse_model_type(base.type)),
+                             context.reporter);
+    } catch (const Error& error) {
+      fail("{}: cannot load its {}, so name a copy with --{}: {}", adapter.path().string(), role, role, error.what());
+    }
+  };
+  Model model(context, open());
+  require_base(adapter, base, role, model);
+  return model;
+}
+
+std::string adapter_text(const Tokenizer& tokenizer, std::span<const int32_t> tokens) {
+  return std::string(trim(tokenizer.decode(tokens)));
+}
+
+// The space makes a word the same token at the start of a text as inside it, which halves what there is to learn.
+std::vector<int32_t> adapter_tokens(const Tokenizer& tokenizer, std::string_view text) {
+  return tokenizer.encode(" " + composed(trim(text)), {.special_as_text = true});
+}
+
+}  // namespace stapes

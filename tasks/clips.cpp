@@ -1,0 +1,61 @@
+#include "tasks/clips.h"
+
+#include <atomic>
+#include <future>
+#include <nlohmann/json.hpp>
+
+#include "data/audio.h"
+#include "models/config.h"
+#include "runtime/error.h"
+#include "runtime/files/hasher.h"
+
+namespace stapes {
+
+std::string Clip::hash() const { return Hasher().update(bytes_of(std::span(samples))).hex(); }
+
+ClipReader::ClipReader(const Model& encoder, int threads, std::optional<double> crop_s)
+    : shortest_(encoder.encoder().frame_samples), threads_(threads), crop_s_(crop_s) {
+  const nlohmann::json preprocessing = encoder.file().json("preprocessing");
+  blaming(encoder.name(), [&] {
+    const Config config(preprocessing);
+    sample_rate_ = config.integer("sampling_rate", 16000, 1000, 192000);
+    normalize_ = config.flag("do_normalize", true);
+  });
+}
+
+std::vector<float> ClipReader::read_samples(const Row& row) const {
+  AudioOptions options{.sample_rate = sample_rate_,
+                       .offset_s = row.offset_s,
+                       .duration_s = row.duration_s,
+                       .max_duration_s = kMaxSeconds};
+  if (crop_s_) options.duration_s = std::min(*crop_s_, row.duration_s.value_or(*crop_s_));
+  std::vector<float> samples = load_audio(row.audio, options);
+  if (std::ssize(samples) < shortest_) {
+    fail("{}: the clip is too short: it has {} samples at {} Hz, and the encoder needs at least {} ({:.0f} ms)",
+         row.audio, samples.size(), sample_rate_, shortest_, 1000 * seconds(shortest_));
+  }
+  if (normalize_) normalize_clip(samples);
+  return samples;
+}
+
+std::vector<Clip> ClipReader::read(std::span<const Row* const> rows) const {
+  std::vector<Clip> clips(rows.size());
+  std::atomic<size_t> next = 0;
+  const auto work = [&] {
+    for (size_t i = next++; i < rows.size(); i = next++) {
+      try {
+        clips[i].samples = read_samples(*rows[i]);
+      } catch (const Error& error) {
+        clips[i].error = rows[i]->origin.file ? fmt::format("{}: {}", rows[i]->where(), error.what()) : error.what();
+      }
+    }
+  };
+  std::vector<std::future<void>> helpers;
+  while (helpers.size() + 1 < std::min<size_t>(threads_, rows.size()))
+    helpers.push_back(std::async(std::launch::async, work));
+  work();
+  for (std::future<void>& helper : helpers) helper.get();
+  return clips;
+}
+
+}  // namespace stapes

@@ -1,0 +1,79 @@
+// Decodes many requests in one batch. They join between steps and leave as they finish, whichever adapter they use.
+#pragma once
+
+#include <list>
+
+#include "models/cross_attention_adapter.h"
+#include "runtime/kv_cache.h"
+#include "runtime/program.h"
+#include "tasks/decoding/search.h"
+#include "tasks/model.h"
+
+namespace stapes {
+
+struct Decoded {
+  Hypothesis hypothesis;
+  std::string error;  // empty on success
+};
+
+struct DecodeRequest {
+  std::vector<int32_t> prompt;  // at least one token
+  SearchSettings settings;
+  Random random{0};
+  const Weights* adapter = nullptr;
+  int32_t frames = 0;  // its rows of the features
+  std::function<void(Decoded)> on_done;
+};
+
+class Scheduler {
+ public:
+  // Without an adapter, requests are plain text. With one, they may use any weights of its shape.
+  explicit Scheduler(const Model& decoder, const CrossAttentionAdapter* adapter = nullptr);
+
+  // features: the requests' frames, packed, on the device. They are not needed after the call.
+  // Room in the cache for each request's longest possible text is set aside now, so that no step can run out.
+  void admit(std::vector<DecodeRequest> requests, const Matrix& features = {});
+  // Gives every request one more token, and calls on_done for those that end or fail.
+  void step();
+
+  size_t active() const { return sequences_.size(); }
+  const KvCache& cache() const { return cache_; }
+
+ private:
+  struct Sequence {
+    DecodeRequest request;
+    Search search;
+    std::vector<int32_t> frame_slots;
+    std::vector<int32_t> text_slots;  // all that are set aside, handed out in order
+    size_t text_slots_used = 0;
+    // For each beam, the slots of its tokens so far. Beams that share a prefix share those slots.
+    std::vector<std::vector<int32_t>> paths;
+    std::vector<std::vector<int32_t>> next_paths;
+  };
+
+  // The step graph's inputs and outputs, on the host. They are reused, so a steady step allocates nothing.
+  struct StepBuffers {
+    std::vector<int32_t> tokens, positions, new_slots, slots, text_spans, frame_spans, last_rows, candidate_counts;
+    std::vector<Route> routes;
+    std::vector<int32_t> ids;
+    std::vector<float> logits, log_sum_exp;
+    std::vector<TopLogits> rows;
+  };
+
+  Sequence make_sequence(DecodeRequest request) const;
+  void attach_cache(Program& program);
+  void write_memory(const std::list<Sequence>& admitted, const Matrix& features);
+  void pack(Sequence& sequence);
+  void run_step();
+  void advance(Sequence& sequence, std::span<const TopLogits> rows);
+
+  const TextDecoder& decoder_;
+  const CrossAttentionAdapter* adapter_;
+  KvCache cache_;
+  Program step_;
+  std::optional<Program> memory_;
+  std::list<Sequence> sequences_;  // those of one adapter are neighbours, so that it runs on one range of rows
+  StepBuffers io_;
+};
+
+}  // namespace stapes

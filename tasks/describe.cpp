@@ -1,0 +1,92 @@
+#include "tasks/describe.h"
+
+#include <nlohmann/json.hpp>
+
+#include "runtime/devices.h"
+#include "runtime/error.h"
+#include "tasks/adapter.h"
+
+namespace stapes {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json describe_model(const ModelFile& file) {
+  const Architecture architecture = make_architecture(file.json("config"));
+  // A file that would not run is not described as if it would.
+  ReferenceBackend host;
+  load_weights(host, file, declared_weights(architecture));
+
+  const TransformerConfig& blocks =
+      architecture.encoder ? architecture.encoder->transformer : architecture.decoder->transformer;
+  Json facts = {{"source", file.text("source")},   {"base_id", file.text("base_id")},
+                {"layers", blocks.layers},         {"width", blocks.width},
+                {"heads", blocks.attention.heads}, {"feed_forward", blocks.feed_forward_width}};
+  if (architecture.encoder) {
+    facts["ctc_vocabulary"] = architecture.encoder->ctc_vocabulary;
+  } else {
+    facts["vocabulary"] = architecture.decoder->vocabulary;
+    facts["positions"] = architecture.decoder->max_positions;
+  }
+  return facts;
+}
+
+Json describe_adapter(const ModelFile& file) {
+  const AdapterInfo info = AdapterInfo::read(file);
+  const auto base = [](const BaseReference& b) {
+    return Json{{"source", b.source}, {"base_id", b.base_id}, {"type", b.type}};
+  };
+  return {{"encoder", base(info.encoder)},
+          {"decoder", base(info.decoder)},
+          {"layer", info.shape.encoder_layer},
+          {"pool", info.shape.pool},
+          {"positions", info.shape.positions},
+          {"steps", file.json("steps")},
+          {"decoding", to_generation_config(info.search)}};
+}
+
+std::string dump(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }
+
+std::string as_lines(const Json& facts, const std::string& indent = "") {
+  std::string lines;
+  for (const auto& [key, value] : facts.items()) {
+    if (value.is_object()) {
+      lines += indent + key + "\n" + as_lines(value, indent + "  ");
+    } else {
+      lines += fmt::format("{:24}{}\n", indent + key, value.is_string() ? value.get<std::string>() : dump(value));
+    }
+  }
+  return lines;
+}
+
+}  // namespace
+
+std::string describe(const ModelFile& file, bool as_json) {
+  Json facts = {{"file", file.path().string()}, {"kind", name_of(file.kind())}};
+  blaming(file.path().string(), [&] {
+    if (file.kind() == FileKind::checkpoint) return facts.update(Json{{"position", file.json("position")}});
+    facts.update(Json{{"architecture", file.text("architecture")}, {"type", file.text("type")}});
+    facts.update(file.kind() == FileKind::model ? describe_model(file) : describe_adapter(file));
+  });
+
+  int64_t total = 0;
+  std::map<std::string, int64_t> by_type;
+  for (const auto& [name, matrix] : file.matrices()) {
+    total += matrix.size();
+    by_type[std::string(name_of(matrix.dtype))] += matrix.size();
+  }
+  facts.update(Json{{"parameters", total}, {"parameters_by_type", by_type}, {"bytes", file.mapping().bytes().size()}});
+  return as_json ? dump(facts) + "\n" : as_lines(facts);
+}
+
+std::string describe_devices(bool as_json) {
+  Json devices = Json::array();
+  std::string lines;
+  for (const DeviceInfo& device : list_devices()) {
+    devices.push_back({{"name", device.name}, {"usable", device.usable}, {"detail", device.detail}});
+    lines += fmt::format("{:8}{}{}\n", device.name, device.usable ? "" : "not used: ", device.detail);
+  }
+  return as_json ? dump({{"devices", devices}}) + "\n" : lines;
+}
+
+}  // namespace stapes

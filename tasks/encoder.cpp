@@ -1,0 +1,59 @@
+#include "tasks/encoder.h"
+
+#include <cmath>
+
+#include "runtime/ops/conv.h"
+#include "runtime/ops/optimizer.h"
+
+namespace stapes {
+namespace {
+
+// A CPU's products are at full rate with ten seconds of frames, and more would only spill out of its caches.
+constexpr size_t kCpuBatchSamples = 160'000;
+constexpr size_t kGpuBatchSamples = 2'560'000;
+
+Graph encoder_graph(const SpeechEncoder& encoder, const Encoder::Head& head) {
+  Graph g;
+  const Value result = head(g, encoder.states(g, g.input("waveform", {Axis::input("samples"), 1})));
+  g.output("result", result);
+  g.output("sum_squares", g.emit(SumSquares(), {result}));  // one number that shows any NaN
+  return g;
+}
+
+}  // namespace
+
+Encoder::Encoder(const Model& model, const Head& head)
+    : program_(model.backend(), encoder_graph(model.encoder(), head), model.precision(Precision::bf16)),
+      batch_samples_(model.backend().is_host() ? kCpuBatchSamples : kGpuBatchSamples) {
+  program_.bind(model.weights());
+}
+
+Encoder::Head Encoder::features_for(const AdapterShape& shape) {
+  return [shape](Graph& g, std::span<const Value> states) {
+    return mean_pool(g, states[shape.encoder_layer], shape.pool);
+  };
+}
+
+size_t Encoder::batch_size(std::span<const Clip> clips) const {
+  size_t count = 1;
+  for (size_t samples = clips[0].samples.size(); count < clips.size(); ++count) {
+    samples += clips[count].samples.size();
+    if (samples > batch_samples_) break;
+  }
+  return count;
+}
+
+void Encoder::run(std::span<const Clip> clips) {
+  std::vector<int32_t> lengths;
+  packed_.clear();
+  for (const Clip& clip : clips) {
+    lengths.push_back(static_cast<int32_t>(clip.samples.size()));
+    packed_.insert(packed_.end(), clip.samples.begin(), clip.samples.end());
+  }
+  program_.set_lengths("samples", lengths);
+  program_.feed("waveform", packed_);
+  program_.run();
+  if (!std::isfinite(program_.read<float>("sum_squares").front())) program_.explain_non_finite();
+}
+
+}  // namespace stapes

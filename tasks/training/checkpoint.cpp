@@ -1,0 +1,79 @@
+#include "tasks/training/checkpoint.h"
+
+#include <nlohmann/json.hpp>
+
+#include "runtime/error.h"
+
+namespace stapes {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Position, step, epoch, batch, seconds, best_loss, best_step, checks_without_gain,
+                                   log_bytes)
+
+namespace {
+
+using nlohmann::json;
+
+// A file holds each array weight by weight, as "<array>.<weight>", so that it does not depend on the flat layout.
+constexpr std::array kArrays = {std::pair{"weights.", Learner::State::weights},
+                                std::pair{"m.", Learner::State::first_moment},
+                                std::pair{"v.", Learner::State::second_moment}};
+constexpr const char* kBest = "best.";
+
+}  // namespace
+
+std::string dump(const RunSettings& settings) { return json(settings).dump(); }
+
+void require_same_run(const ModelFile& file, const RunSettings& settings) {
+  const json stored = file.json("training");
+  for (const auto& [name, value] : settings) {
+    const std::string before = stored.contains(name) && stored[name].is_string() ? stored[name] : "unknown";
+    if (before == value) continue;
+    fail(
+        "{}: cannot resume, because {} was {:.32} and is now {:.32}; restore it, or start again with --force and no "
+        "--resume",
+        file.path().string(), name, before, value);
+  }
+}
+
+void save_checkpoint(const std::filesystem::path& path, const RunSettings& settings, const Learner& learner,
+                     const TrainingState& state) {
+  std::map<std::string, Matrix> layout;
+  const std::vector<float> weights = learner.read(Learner::State::weights);
+  for (const auto& [name, matrix] : learner.unflatten(weights)) {
+    for (const auto& [prefix, array] : kArrays) layout[prefix + name] = matrix;
+    if (!state.best_weights.empty()) layout[kBest + name] = matrix;
+  }
+
+  ModelFileWriter writer(path, FileKind::checkpoint,
+                         {{"training", dump(settings)}, {"position", json(state.position).dump()}}, layout);
+  const auto append = [&](const char* prefix, const std::vector<float>& flat) {
+    for (const auto& [name, matrix] : learner.unflatten(flat)) writer.append(prefix + name, matrix);
+  };
+  for (const auto& [prefix, array] : kArrays) append(prefix, learner.read(array));
+  if (!state.best_weights.empty()) append(kBest, state.best_weights);
+  writer.commit();
+}
+
+TrainingState load_checkpoint(const std::filesystem::path& path, const RunSettings& settings, Learner& learner) {
+  const ModelFile file(path, FileKind::checkpoint);
+  require_same_run(file, settings);
+  const auto read = [&](const char* prefix) {
+    std::vector<float> flat(learner.flat_size());
+    for (const auto& [name, place] : learner.unflatten(flat)) {
+      std::copy_n(file.matrix(prefix + name, place.rows, place.cols, DType::f32).f32(), place.size(), place.f32());
+    }
+    return flat;
+  };
+
+  TrainingState state;
+  try {
+    state.position = file.json("position");
+  } catch (const json::exception& error) {
+    fail("{}: its position is damaged: {}", path.string(), error.what());
+  }
+  for (const auto& [prefix, array] : kArrays) learner.write(array, read(prefix));
+  if (state.position.best_step >= 0) state.best_weights = read(kBest);
+  return state;
+}
+
+}  // namespace stapes

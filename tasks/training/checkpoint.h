@@ -1,0 +1,25 @@
+// Everything that training needs to go on exactly where it stopped.
+#pragma once
+
+#include "tasks/training/learner.h"
+#include "tasks/training/schedule.h"
+
+namespace stapes {
+
+// Each setting that decides a run's result, by the name that a message should use for it.
+using RunSettings = std::map<std::string, std::string>;
+
+std::string dump(const RunSettings& settings);
+// Fails with the first setting that differs from those under "training" in the file's metadata.
+void require_same_run(const ModelFile& file, const RunSettings& settings);
+
+struct TrainingState {
+  Position position;
+  std::vector<float> best_weights;  // flat; empty before the first check
+};
+
+void save_checkpoint(const std::filesystem::path& path, const RunSettings& settings, const Learner& learner,
+                     const TrainingState& state);
+TrainingState load_checkpoint(const std::filesystem::path& path, const RunSettings& settings, Learner& learner);
+
+}  // namespace stapes

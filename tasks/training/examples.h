@@ -1,0 +1,36 @@
+// A manifest's rows as training examples, and their division into batches.
+#pragma once
+
+#include "runtime/random.h"
+#include "tasks/clips.h"
+#include "tasks/training/options.h"
+
+namespace stapes {
+
+struct Example {
+  Row row;
+  std::string sound_hash;
+  double seconds = 0;
+  int32_t frames = 0;                         // of the encoder
+  std::vector<std::vector<int32_t>> targets;  // one for each caption, with the end token
+};
+
+// Reads every clip and caption once, so that all bad rows are reported together and before training starts.
+std::vector<Example> prepare_examples(std::vector<Row> rows, const ClipReader& reader, const SpeechEncoder& encoder,
+                                      const std::function<std::vector<int32_t>(std::string_view)>& make_target,
+                                      Reporter& reporter);
+
+// Moves a tenth of the examples, and at most 500, to the result. Rows with the same image or sound stay together.
+std::vector<Example> hold_out(std::vector<Example>& examples, Random random);
+
+struct Pick {
+  const Example* sound = nullptr;
+  const std::vector<int32_t>* target = nullptr;
+};
+using Batch = std::vector<Pick>;
+
+// Every example once, in random order and with a random one of its captions.
+std::vector<Pick> draw_epoch(std::span<const Example> examples, Random random);
+std::vector<Batch> split_into_batches(std::span<const Pick> picks, const BatchLimits& limits);
+
+}  // namespace stapes

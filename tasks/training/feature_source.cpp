@@ -1,0 +1,77 @@
+#include "tasks/training/feature_source.h"
+
+#include "runtime/error.h"
+#include "tasks/stopwatch.h"
+
+namespace stapes {
+
+FeatureSource::FeatureSource(const Model& encoder, const ClipReader& reader, const AdapterShape& shape, double cache_gb)
+    : reader_(reader),
+      shape_(shape),
+      is_batch_invariant_(encoder.backend().is_host()),
+      encoder_(encoder, Encoder::features_for(shape)),
+      cache_({.max_bytes = static_cast<uint64_t>(cache_gb * 1e9), .keep_f32 = encoder.is_f32()}),
+      key_prefix_(fmt::format("{} {} layer {} pool {} ", STAPES_VERSION, encoder.fingerprint(), shape.encoder_layer,
+                              shape.pool)) {}
+
+uint64_t FeatureSource::cache_bytes(const Example& example) const {
+  return cache_.entry_bytes((example.frames + shape_.pool - 1) / shape_.pool, shape_.encoder_width);
+}
+
+void FeatureSource::compute(std::span<const Example* const> examples, std::span<Features* const> results) {
+  const Stopwatch stopwatch;
+  std::vector<const Row*> rows;
+  for (const Example* example : examples) rows.push_back(&example->row);
+  const std::vector<Clip> clips = reader_.read(rows);
+  for (size_t i = 0; i < clips.size(); ++i) {
+    if (!clips[i].error.empty()) throw Error(clips[i].error);
+    if (clips[i].hash() != examples[i]->sound_hash)
+      fail("{}: {} changed during training", rows[i]->where(), rows[i]->audio);
+    seconds_encoded_ += examples[i]->seconds;
+  }
+
+  for (size_t at = 0; at < clips.size();) {
+    // Where rounding depends on the batch, a clip goes alone, so that a resumed run sees the very same features.
+    const size_t count = is_batch_invariant_ ? encoder_.batch_size(std::span(clips).subspan(at)) : 1;
+    const std::string where = rows[at]->where() + (count > 1 ? ", or a clip in its batch" : "");
+    blaming(where, [&] { encoder_.run(std::span(clips).subspan(at, count)); });
+    const std::vector<float> values = encoder_.program().read<float>("result");
+    const std::span<const int32_t> offsets = encoder_.result().host_offsets;
+    const int64_t width = shape_.encoder_width;
+    for (size_t i = 0; i < count; ++i, ++at) {
+      *results[at] = {offsets[i + 1] - offsets[i],
+                      width,
+                      {values.begin() + offsets[i] * width, values.begin() + offsets[i + 1] * width}};
+      cache_.store(key_of(*examples[at]), *results[at]);
+    }
+  }
+  seconds_spent_ += stopwatch.seconds();
+}
+
+const PackedBatch& FeatureSource::pack(const Batch& batch, Random random) {
+  std::vector<Features> features(batch.size());
+  std::vector<const Example*> missing;
+  std::vector<Features*> to_fill;
+  for (size_t i = 0; i < batch.size(); ++i) {
+    if (std::optional<Features> found = cache_.find(key_of(*batch[i].sound))) {
+      features[i] = std::move(*found);
+    } else {
+      missing.push_back(batch[i].sound);
+      to_fill.push_back(&features[i]);
+    }
+  }
+  if (!missing.empty()) compute(missing, to_fill);
+
+  for (auto* list : {&packed_.frames, &packed_.tokens, &packed_.targets, &packed_.dropout_keys}) list->clear();
+  packed_.features.clear();
+  for (size_t i = 0; i < batch.size(); ++i) {
+    packed_.frames.push_back(static_cast<int32_t>(features[i].frames));
+    packed_.features.insert(packed_.features.end(), features[i].values.begin(), features[i].values.end());
+    packed_.tokens.push_back(static_cast<int32_t>(batch[i].target->size()));
+    packed_.targets.insert(packed_.targets.end(), batch[i].target->begin(), batch[i].target->end());
+    packed_.dropout_keys.push_back(static_cast<int32_t>(random.fork(seed_from(batch[i].sound->sound_hash)).next()));
+  }
+  return packed_;
+}
+
+}  // namespace stapes

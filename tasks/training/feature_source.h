@@ -1,0 +1,40 @@
+// The frozen encoder's features for a batch: from the cache, or computed and then cached.
+#pragma once
+
+#include "data/feature_cache.h"
+#include "tasks/encoder.h"
+#include "tasks/training/examples.h"
+#include "tasks/training/learner.h"
+
+namespace stapes {
+
+class FeatureSource {
+ public:
+  FeatureSource(const Model& encoder, const ClipReader& reader, const AdapterShape& shape, double cache_gb);
+
+  // Valid until the next call. Its dropout keys come from `random` and each clip's sound.
+  const PackedBatch& pack(const Batch& batch, Random random = Random(0));
+
+  uint64_t cache_bytes(const Example& example) const;
+  FeatureCache& cache() { return cache_; }
+  size_t arena_bytes() { return encoder_.program().arena_bytes(); }
+  // The work that went into reading and encoding so far, and the length of the audio.
+  double seconds_spent() const { return seconds_spent_; }
+  double seconds_encoded() const { return seconds_encoded_; }
+
+ private:
+  std::string key_of(const Example& example) const { return key_prefix_ + example.sound_hash; }
+  void compute(std::span<const Example* const> examples, std::span<Features* const> results);
+
+  const ClipReader& reader_;
+  AdapterShape shape_;
+  bool is_batch_invariant_;
+  Encoder encoder_;
+  FeatureCache cache_;
+  std::string key_prefix_;
+  PackedBatch packed_;
+  double seconds_spent_ = 0;
+  double seconds_encoded_ = 0;
+};
+
+}  // namespace stapes

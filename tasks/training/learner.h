@@ -1,0 +1,79 @@
+// An adapter being trained on one device: its weights, its gradient and its optimizer.
+#pragma once
+
+#include "models/cross_attention_adapter.h"
+#include "runtime/program.h"
+#include "tasks/model.h"
+
+namespace stapes {
+
+// Clips and their texts, packed.
+struct PackedBatch {
+  std::vector<int32_t> frames;  // of each clip
+  std::vector<float> features;  // [frames, encoder width]
+  std::vector<int32_t> tokens;  // of each text
+  std::vector<int32_t> targets;
+  std::vector<int32_t> dropout_keys;  // one for each clip
+};
+
+struct LearnerSettings {
+  int32_t start_token = 0;
+  float dropout = 0;
+  AdamWSettings optimizer;
+};
+
+class Learner {
+ public:
+  // Each is one flat f32 array in which every trained weight has the same place.
+  enum class State : uint8_t { weights, first_moment, second_moment, gradient };
+
+  Learner(const Model& decoder, const CrossAttentionAdapter& adapter, const LearnerSettings& settings);
+
+  void initialize(uint64_t seed);
+  // Takes the weights of an adapter file.
+  void load(const ModelFile& file);
+
+  // Adds the gradient of the batch's summed loss, divided by `tokens`, to the step's gradient. Gives that share.
+  double accumulate(const PackedBatch& batch, int64_t tokens);
+  void discard_gradient() { has_gradient_ = false; }
+  // Applies the step's gradient and gives its norm before clipping. Steps count from 1.
+  double update(int64_t step, float rate);
+  // Each text's summed loss, without dropout.
+  std::vector<double> losses(const PackedBatch& batch);
+
+  std::vector<float> read(State state) const;
+  void write(State state, std::span<const float> flat);
+  // The named matrices within a flat array.
+  std::map<std::string, Matrix> unflatten(std::span<const float> flat) const;
+
+  const Weights& weights() const { return weights_; }
+  int64_t flat_size() const { return flat_size_; }
+  int64_t parameter_count() const;
+  size_t arena_bytes() const { return backward_.arena_bytes(); }
+
+ private:
+  Matrix flat(const Buffer& buffer) const { return {buffer.get(), DType::f32, 1, flat_size_}; }
+  const Buffer& buffer(State state) const { return state_.at(static_cast<size_t>(state)); }
+  Buffer allocate_zeros() const;
+  std::vector<float> run(Program& program, const PackedBatch& batch);
+
+  Backend& backend_;
+  const CrossAttentionAdapter& adapter_;
+  LearnerSettings settings_;
+  std::vector<WeightSpec> specs_;
+  std::vector<int64_t> offsets_;
+  int64_t flat_size_ = 0;
+  std::array<Buffer, 4> state_;
+  Buffer extra_gradient_;  // for a step's second and later batches
+  bool has_gradient_ = false;
+  Weights weights_;
+  Program backward_;
+  Program forward_;
+  Program sum_;
+  Program update_;
+  // Inputs that the programs read from the host.
+  std::vector<int32_t> inputs_, positions_;
+  std::vector<float> frame_positions_, loss_scale_;
+};
+
+}  // namespace stapes

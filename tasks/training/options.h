@@ -1,0 +1,59 @@
+// What a user can set about training. docs/training.md explains each.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "data/manifest.h"
+#include "kernels/types.h"
+#include "tasks/decoding/search_settings.h"
+
+namespace stapes {
+
+struct BatchLimits {
+  int clips = 16;
+  int frames = 8000;  // of the encoder, at 50 a second; a longer clip is a batch of its own
+};
+
+struct TrainOptions {
+  std::string encoder;
+  std::string decoder;
+  std::filesystem::path train;
+  std::filesystem::path dev;  // held out from train if empty
+  ManifestOptions manifest;
+  std::filesystem::path output;
+  std::filesystem::path init;
+  bool resume = false;
+  bool force = false;
+
+  // Training ends at whichever of these comes first.
+  std::optional<int64_t> steps;
+  std::optional<int> epochs;
+  std::optional<double> minutes;
+
+  // The adapter's shape. With `init` they default to that adapter's.
+  std::optional<int> layer;
+  std::optional<int> pool;
+  std::optional<bool> positions;
+
+  std::optional<double> crop_s;
+  bool lowercase = false;
+  BatchLimits batch;
+  int accumulate = 1;
+
+  float learning_rate = 5e-4F;
+  std::optional<int64_t> warmup;
+  AdamWSettings optimizer{.beta2 = 0.98F, .weight_decay = 0.01F};
+  float dropout = 0.1F;
+  uint64_t seed = 0;
+
+  std::optional<int64_t> eval_every;
+  std::optional<int> patience;  // 0 never stops early
+  double checkpoint_minutes = 5;
+  double cache_gb = 50;
+
+  SearchOptions search;  // kept in the adapter as its defaults
+};
+
+}  // namespace stapes

@@ -1,0 +1,32 @@
+// Everything about a training run that is settled, and checked, before its first step.
+#pragma once
+
+#include "tasks/adapter.h"
+#include "tasks/training/checkpoint.h"
+#include "tasks/training/examples.h"
+
+namespace stapes {
+
+// The adapter, and the files named after it.
+struct TrainingFiles {
+  explicit TrainingFiles(const std::filesystem::path& output);
+
+  std::filesystem::path adapter, checkpoint, log, plot;
+};
+
+struct TrainingSetup {
+  TrainingSetup(const Context& context, const TrainOptions& options);
+
+  TrainingFiles files;
+  std::optional<ModelFile> init;
+  std::vector<Row> train_rows, dev_rows;  // moved into the examples
+  Model encoder;
+  Model decoder;
+  ClipReader reader;
+  AdapterInfo info;
+  std::unique_ptr<Tokenizer> tokenizer;
+  std::vector<Example> train, dev;
+  RunSettings settings;
+};
+
+}  // namespace stapes

@@ -1,0 +1,220 @@
+#include "tasks/training/train.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "runtime/error.h"
+#include "tasks/stopwatch.h"
+#include "tasks/training/forecast.h"
+#include "tasks/training/setup.h"
+#include "tasks/training/training_log.h"
+
+namespace stapes {
+namespace {
+
+namespace fs = std::filesystem;
+using Json = nlohmann::ordered_json;
+
+enum Stream : uint8_t { kInitialWeights, kEpochOrder, kDropout };
+
+class Trainer {
+ public:
+  Trainer(const Context& context, const TrainOptions& options)
+      : reporter_(context.reporter),
+        options_(options),
+        setup_(context, options),
+        adapter_(setup_.info.shape, setup_.decoder.decoder().transformer),
+        features_(setup_.encoder, setup_.reader, setup_.info.shape, options.cache_gb),
+        learner_(setup_.decoder, adapter_, {setup_.info.start_token, options.dropout, options.optimizer}),
+        dev_(setup_.dev, options.batch, features_, learner_),
+        epoch_(plan_epoch(0)),
+        schedule_(options, std::ssize(epoch_), dev_.batches()) {}
+
+  TrainResult run() {
+    const TrainingFiles& files = setup_.files;
+    if (options_.resume && !fs::exists(files.checkpoint) && fs::exists(files.adapter)) {
+      if (std::optional<TrainResult> earlier = score_finished_run()) return *earlier;
+    }
+    start();
+    take_steps();
+
+    Metadata metadata = setup_.info.metadata();
+    metadata["training"] = dump(setup_.settings);
+    metadata["steps"] = Json{{"taken", at().step}, {"kept", at().best_step}}.dump();
+    write_model_file(files.adapter, FileKind::adapter, metadata, learner_.unflatten(state_.best_weights));
+    log_->plot(files.plot);
+    reporter_.note(
+        fmt::format("wrote {}, the adapter of step {} of {}", files.adapter.string(), at().best_step, at().step));
+
+    learner_.write(Learner::State::weights, state_.best_weights);
+    const TrainResult result = score(at().step, at().best_step);
+    log_->add({{"result", Json::parse(to_json(result))}});
+    fs::remove(files.checkpoint);
+    return result;
+  }
+
+ private:
+  Position& at() { return state_.position; }
+  Random random(Stream stream) const { return Random(options_.seed).fork(stream); }
+
+  std::vector<Batch> plan_epoch(int64_t epoch) const {
+    return split_into_batches(draw_epoch(setup_.train, random(kEpochOrder).fork(epoch)), options_.batch);
+  }
+
+  // An adapter from some other run is refused, unless --force asked for it to be replaced.
+  std::optional<TrainResult> score_finished_run() {
+    try {
+      const ModelFile file(setup_.files.adapter, FileKind::adapter);
+      require_same_run(file, setup_.settings);
+      learner_.load(file);
+      reporter_.note(fmt::format("{}: this run has already finished", file.path().string()));
+      const nlohmann::json steps = file.json("steps");
+      return score(steps.value("taken", 0), steps.value("kept", 0));
+    } catch (const Error&) {
+      if (!options_.force) throw;
+      return std::nullopt;
+    }
+  }
+
+  void start() {
+    if (options_.resume && fs::exists(setup_.files.checkpoint)) {
+      state_ = load_checkpoint(setup_.files.checkpoint, setup_.settings, learner_);
+      earlier_seconds_ = at().seconds;
+      epoch_ = plan_epoch(at().epoch);
+      reporter_.note(fmt::format("resuming after step {}", at().step));
+    } else {
+      if (options_.resume) reporter_.note("there is no checkpoint yet, so this starts from the first step");
+      fs::remove(setup_.files.checkpoint);
+      setup_.init ? learner_.load(*setup_.init) : learner_.initialize(random(kInitialWeights).next());
+    }
+    const Forecast forecast = make_forecast(setup_, options_, schedule_, at(), epoch_, dev_, features_, learner_);
+    for (const std::string& line : forecast.lines) reporter_.note(line);
+    schedule_.set_aside(forecast.closing_seconds);
+    log_.emplace(setup_.files.log, at().log_bytes);
+  }
+
+  void take_steps() {
+    if (setup_.init && at().best_step < 0) check_dev();  // a warm start never ends worse than it began
+    Stopwatch since_checkpoint;
+    while (schedule_.progress(at()) < 1 && !schedule_.is_out_of_patience(at())) {
+      if (reporter_.should_stop()) {
+        save();
+        throw Interrupted(fmt::format("stopped after step {} and saved {}; add --resume to the same command to go on",
+                                      at().step, setup_.files.checkpoint.string()));
+      }
+      blaming(fmt::format("step {}", at().step + 1), [&] { step(); });
+      if (schedule_.is_check_due(at()) || schedule_.progress(at()) >= 1) check_dev();
+      if (since_checkpoint.seconds() >= 60 * options_.checkpoint_minutes) {
+        save();
+        since_checkpoint = {};
+      }
+    }
+    if (at().best_step < 0) check_dev();
+    if (schedule_.progress(at()) < 1) {
+      reporter_.note(
+          fmt::format("stopping early: the dev loss has not improved in {} checks", at().checks_without_gain));
+    }
+  }
+
+  Batch next_batch() {
+    if (static_cast<size_t>(at().batch) >= epoch_.size()) {
+      epoch_ = plan_epoch(++at().epoch);
+      at().batch = 0;
+    }
+    return epoch_[at().batch++];
+  }
+
+  void step() {
+    std::vector<Batch> batches(options_.accumulate);
+    int64_t tokens = 0;
+    for (Batch& batch : batches) {
+      batch = next_batch();
+      for (const Pick& pick : batch) tokens += std::ssize(*pick.target);
+    }
+    double loss = 0;
+    for (const Batch& batch : batches)
+      loss += learner_.accumulate(features_.pack(batch, random(kDropout).fork(at().step)), tokens);
+    const float rate = schedule_.learning_rate(at());
+    const double norm = learner_.update(++at().step, rate);
+    at().seconds = earlier_seconds_ + clock_.seconds();
+
+    log_->add({{"step", at().step},
+               {"epoch", at().epoch + 1},
+               {"loss", loss},
+               {"learning_rate", rate},
+               {"gradient_norm", norm},
+               {"tokens", tokens},
+               {"seconds", at().seconds}});
+    recent_loss_ = recent_loss_ ? 0.9 * *recent_loss_ + 0.1 * loss : loss;
+    const std::string best = at().best_step < 0 ? "" : fmt::format(", best dev {:.3f}", at().best_loss);
+    reporter_.progress("training", schedule_.progress(at()),
+                       fmt::format("step {}, loss {:.3f}{}", at().step, *recent_loss_, best));
+  }
+
+  void check_dev() {
+    const double loss = dev_.loss();
+    log_->add({{"step", at().step}, {"dev_loss", loss}});
+    if (at().best_step >= 0 && loss >= at().best_loss) {
+      ++at().checks_without_gain;
+      return;
+    }
+    at().best_loss = loss;
+    at().best_step = at().step;
+    at().checks_without_gain = 0;
+    state_.best_weights = learner_.read(Learner::State::weights);
+  }
+
+  void save() {
+    at().log_bytes = log_->bytes();
+    save_checkpoint(setup_.files.checkpoint, setup_.settings, learner_, state_);
+    log_->plot(setup_.files.plot);
+  }
+
+  TrainResult score(int64_t steps, int64_t best_step) {
+    const ListeningCheck check = dev_.check_listening(setup_.decoder, adapter_, setup_.info, *setup_.tokenizer);
+    const auto report = [&](std::string_view audio, const DevScore& s) {
+      reporter_.note(fmt::format("dev with {:15} loss {:.3f}, WER {:.1f}%, BLEU {:.1f}", audio, s.loss, s.wer, s.bleu));
+    };
+    report("its own audio:", check.right);
+    if (check.shuffled) report("shuffled audio:", *check.shuffled);
+    if (!check.shuffled) {
+      reporter_.note("one dev clip is too few to tell whether the adapter listens");
+    } else if (!check.is_listening) {
+      reporter_.note(
+          "warning: the adapter is not listening: it does about as well with the wrong clip's audio. "
+          "Train for longer or on more clips, or check that each text belongs to its clip.");
+    }
+    return {steps, best_step, check};
+  }
+
+  Stopwatch clock_;
+  Reporter& reporter_;
+  const TrainOptions& options_;
+  TrainingSetup setup_;
+  CrossAttentionAdapter adapter_;
+  FeatureSource features_;
+  Learner learner_;
+  DevSet dev_;
+  std::vector<Batch> epoch_;
+  Schedule schedule_;
+  TrainingState state_;
+  std::optional<TrainingLog> log_;
+  double earlier_seconds_ = 0;
+  std::optional<double> recent_loss_;
+};
+
+}  // namespace
+
+TrainResult train(const Context& context, const TrainOptions& options) { return Trainer(context, options).run(); }
+
+std::string to_json(const TrainResult& result) {
+  const auto scores = [](const DevScore& s) { return Json{{"loss", s.loss}, {"wer", s.wer}, {"bleu", s.bleu}}; };
+  Json json = {{"steps", result.steps}, {"best_step", result.best_step}, {"dev", scores(result.dev.right)}};
+  if (result.dev.shuffled) {
+    json["shuffled"] = scores(*result.dev.shuffled);
+    json["listening"] = result.dev.is_listening;
+  }
+  return json.dump();
+}
+
+}  // namespace stapes

@@ -1,0 +1,75 @@
+#include "tasks/transcriber.h"
+
+#include <deque>
+
+#include "runtime/error.h"
+
+namespace stapes {
+
+std::unique_ptr<Transcriber> Transcriber::load(const Context& context, const std::string& source,
+                                               const TranscribeOptions& options) {
+  ModelFile file = open_model_file(source, context.type, context.reporter);
+  if (file.kind() == FileKind::checkpoint) {
+    fail("{}: it is a training checkpoint; finish the run with train --resume to get an adapter", source);
+  }
+  return (file.kind() == FileKind::adapter ? make_adapter_transcriber : make_ctc_transcriber)(context, std::move(file),
+                                                                                              options);
+}
+
+Transcriber::Transcriber(const Context& context, Model encoder, const Encoder::Head& head, int batch)
+    : encoder_model_(std::move(encoder)),
+      encoder_(encoder_model_, head),
+      reader_(encoder_model_, context.threads),
+      batch_(batch > 0                   ? batch
+             : context.backend.is_host() ? 16
+                                         : 64) {}
+
+// If a batch fails, its clips are tried one by one, so that the fault stays with the clip that has it.
+void Transcriber::start_or_report(std::span<const Clip> clips, std::span<const Done> done) {
+  try {
+    start(clips, done);
+  } catch (const Error& error) {
+    if (clips.size() == 1) return done[0]({.error = error.what()});
+    for (size_t i = 0; i < clips.size(); ++i) start_or_report(clips.subspan(i, 1), done.subspan(i, 1));
+  }
+}
+
+void Transcriber::run(std::span<const Row* const> rows, const Sink& sink) {
+  std::deque<std::optional<Transcript>> waiting;  // from row `delivered` to row `started`
+  size_t delivered = 0;
+  size_t started = 0;
+
+  const auto start_more = [&](size_t count) {
+    std::vector<Clip> clips;
+    std::vector<Done> done;
+    for (Clip& clip : reader_.read(rows.subspan(started, count))) {
+      const Row& row = *rows[started++];
+      std::optional<Transcript>& slot = waiting.emplace_back();
+      if (!clip.error.empty()) {
+        slot = {.error = clip.error};
+        continue;
+      }
+      done.emplace_back([&slot, &row, seconds = reader_.seconds(clip.samples.size())](Transcript transcript) {
+        if (!transcript.error.empty()) transcript.error = fmt::format("{}: {}", row.where(), transcript.error);
+        transcript.seconds = seconds;
+        slot = std::move(transcript);
+      });
+      clips.push_back(std::move(clip));
+    }
+    for (size_t at = 0; at < clips.size();) {
+      const size_t size = encoder_.batch_size(std::span(clips).subspan(at));
+      start_or_report(std::span(clips).subspan(at, size), std::span(done).subspan(at, size));
+      at += size;
+    }
+  };
+
+  while (delivered < rows.size()) {
+    // Waiting for half of the places to empty lets short clips share the encoder's passes.
+    if (started < rows.size() && in_flight() <= batch_ / 2)
+      start_more(std::min(batch_ - in_flight(), rows.size() - started));
+    step();
+    for (; !waiting.empty() && waiting.front(); waiting.pop_front()) sink(delivered++, *waiting.front());
+  }
+}
+
+}  // namespace stapes

@@ -1,0 +1,61 @@
+// Speech to text, with a CTC model or an adapter.
+#pragma once
+
+#include "tasks/decoding/search.h"
+#include "tasks/encoder.h"
+
+namespace stapes {
+
+struct Transcript {
+  std::string text;
+  Hypothesis hypothesis;
+  double seconds = 0;
+  std::string error;  // empty on success
+};
+
+struct TranscribeOptions {
+  std::string encoder;  // other copies of an adapter's bases
+  std::string decoder;
+  SearchOptions search;
+  int batch = 0;  // clips in flight; 0 suits the device
+};
+
+class Transcriber {
+ public:
+  using Sink = std::function<void(size_t index, const Transcript&)>;
+
+  static std::unique_ptr<Transcriber> load(const Context& context, const std::string& source,
+                                           const TranscribeOptions& options);
+  virtual ~Transcriber() = default;
+
+  // Hands over the transcripts in the rows' order, as they become ready. A bad clip gets an error, and the rest go on.
+  void run(std::span<const Row* const> rows, const Sink& sink);
+  // Changes whenever the results could.
+  virtual std::string fingerprint() const = 0;
+
+ protected:
+  using Done = std::function<void(Transcript)>;
+
+  Transcriber(const Context& context, Model encoder, const Encoder::Head& head, int batch);
+
+  // Encodes the clips, and sees to it that done[i] is called for clip i, now or in a later step().
+  virtual void start(std::span<const Clip> clips, std::span<const Done> done) = 0;
+  virtual void step() {}
+  virtual size_t in_flight() const { return 0; }
+
+  Model encoder_model_;
+  Encoder encoder_;
+
+ private:
+  void start_or_report(std::span<const Clip> clips, std::span<const Done> done);
+
+  ClipReader reader_;
+  size_t batch_;
+};
+
+std::unique_ptr<Transcriber> make_ctc_transcriber(const Context& context, ModelFile file,
+                                                  const TranscribeOptions& options);
+std::unique_ptr<Transcriber> make_adapter_transcriber(const Context& context, ModelFile file,
+                                                      const TranscribeOptions& options);
+
+}  // namespace stapes
