@@ -107,8 +107,8 @@ __device__ Sums<kRowsB> dot_rows(const Tile<A, kRowsA, kDim>& a, const Tile<B, k
 #pragma unroll 2
     for (int k = 0; k < kDim; k += 4) {
       for_each_sum(sums, [&](int j, int i) {
-        sums.at[j][i] +=
-            dot(view_as<Floats<4>>(&a.at[first_row + sum_row(i)][k]), view_as<Floats<4>>(&b.at[sum_col(j, i)][k]));
+        sums.at[j][i] += dot(load_aligned<Floats<4>>(&a.at[first_row + sum_row(i)][k]),
+                             load_aligned<Floats<4>>(&b.at[sum_col(j, i)][k]));
       });
     }
   } else {
@@ -134,7 +134,7 @@ __device__ void mix_rows(Sums<kDim>& sums, const Sums<kRowsB>& weights, const Ti
         const float* row = b.at[j * 8 + turn * 2 + i % 2];
 #pragma unroll
         for (int n = 0; n < Sums<kDim>::kBlocks; ++n) {
-          const auto pair = view_as<Floats<2>>(row + sum_col(n, 0));
+          const auto pair = load_aligned<Floats<2>>(row + sum_col(n, 0));
           sums.at[n][i / 2 * 2] += weight * pair[0];
           sums.at[n][i / 2 * 2 + 1] += weight * pair[1];
         }

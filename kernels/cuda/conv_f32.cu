@@ -38,8 +38,8 @@ __global__ void __launch_bounds__(kThreads) conv_f32_kernel(const __grid_constan
     __syncthreads();
 #pragma unroll
     for (int k = 0; k < kDepth; ++k) {
-      const auto inputs = view_as<Floats<4>>(&shared.windows[k][first_row]);
-      const auto weights = view_as<Floats<4>>(&shared.weights[k][first_col]);
+      const auto inputs = load_aligned<Floats<4>>(&shared.windows[k][first_row]);
+      const auto weights = load_aligned<Floats<4>>(&shared.weights[k][first_col]);
 #pragma unroll
       for (int r = 0; r < 4; ++r) sums[r] = sums[r] + weights * inputs[r];
     }

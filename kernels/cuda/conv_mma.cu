@@ -64,7 +64,7 @@ __device__ void write_strip(const ConvTile<kRows, kCols>& tile, const Sums<kWarp
   for (int at = lane_index() * 4; at < kWarpRows * kWarpCols; at += kWarpSize * 4) {
     const int row = at / kWarpCols;
     const int col = at % kWarpCols;
-    tile.write(first_row + row, first_col + col, view_as<Floats<4>>(&results.at[row][col]));
+    tile.write(first_row + row, first_col + col, load_aligned<Floats<4>>(&results.at[row][col]));
   }
   __syncwarp();
 }

@@ -28,7 +28,7 @@ struct WeightPiece {
   using Operand = Weight;
   Words<4> raw;
 
-  __device__ void load(const Matrix& w, int64_t n, int k) { raw = view_as<Words<4>>(address_of<Weight>(w, n, k)); }
+  __device__ void load(const Matrix& w, int64_t n, int k) { raw = load_aligned<Words<4>>(address_of<Weight>(w, n, k)); }
   __device__ uint32_t pair(int i) const { return raw[i]; }
 };
 
@@ -39,7 +39,7 @@ struct WeightPiece<int8_t> {
   uint32_t scale_twice;
 
   __device__ void load(const Matrix& w, int64_t n, int k) {
-    raw = view_as<Words<4>>(address_of<int8_t>(w, n, k));
+    raw = load_aligned<Words<4>>(address_of<int8_t>(w, n, k));
     scale_twice = scale_of(w, n, k).bits * 0x10001U;
   }
 
@@ -83,7 +83,7 @@ __global__ void __launch_bounds__(kThreads)
 #pragma unroll
       for (int j = 0; j < kRows / 8; ++j) {
         const int64_t row = min(first_row + j * 8 + sum_row(0), x.rows - 1);
-        const auto inputs = pack<Operand>(view_as<Floats<kPerLane>>(address_of(x, row, step * kPerStep + lane_k)));
+        const auto inputs = pack<Operand>(load_aligned<Floats<kPerLane>>(address_of(x, row, step * kPerStep + lane_k)));
 #pragma unroll
         for (int i = 0; i < kPerLane / 2; i += 2) {
           const Fragment<Operand> a = {

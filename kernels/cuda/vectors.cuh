@@ -87,15 +87,15 @@ __device__ float dot(const Floats<kCount>& a, const Floats<kCount>& b) {
   return sum;
 }
 
-// The memory at an address that is known to be aligned for V.
+// For an address that is known to be aligned for V. By value: through a reference, nvcc reads element by element.
 template <class V>
-__device__ const V& view_as(const void* address) {
-  return *static_cast<const V*>(address);
+__device__ V load_aligned(const void* from) {
+  return *static_cast<const V*>(from);
 }
 
 template <class V>
-__device__ V& view_as(void* address) {
-  return *static_cast<V*>(address);
+__device__ void store_aligned(void* to, const V& vector) {
+  *static_cast<V*>(to) = vector;
 }
 
 template <class V>
@@ -109,7 +109,7 @@ __device__ Floats<kCount> load(const T* from, int64_t available) {
   using Raw = Words<sizeof(T) * kCount / 4>;
   Floats<kCount> values;
   if (available >= kCount && is_aligned_for<Raw>(from)) {
-    const Raw raw = view_as<Raw>(from);
+    const Raw raw = load_aligned<Raw>(from);
     T elements[kCount];
     memcpy(elements, &raw, sizeof(raw));
 #pragma unroll
@@ -134,9 +134,9 @@ template <class T, int kCount>
 __device__ void store(T* to, int64_t available, const Floats<kCount>& values) {
   if (available >= kCount && is_aligned_for<Vector<T, kCount>>(to)) {
     if constexpr (std::is_same_v<T, float>) {
-      view_as<Floats<kCount>>(to) = values;
+      store_aligned(to, values);
     } else {
-      view_as<Words<kCount / 2>>(to) = pack<T>(values);
+      store_aligned(to, pack<T>(values));
     }
   } else {
 #pragma unroll
