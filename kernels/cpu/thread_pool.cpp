@@ -82,7 +82,7 @@ void ThreadPool::claim_tasks(int thread) {
   for (int64_t left = unclaimed_--; left > 0; left = unclaimed_--, ++done) {
     job_.call(job_.body, job_.tasks - left, thread);
   }
-  if (done > 0 && (unfinished_ -= done) == 0) work_done_.notify();
+  if (done > 0 && unfinished_.fetch_sub(done) == done) work_done_.notify();
 }
 
 void ThreadPool::serve(int thread) {
