@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cctype>
 #include <cstdint>
 #include <optional>
 
@@ -25,9 +24,12 @@ uint64_t to_integer(std::string_view bytes, std::endian order, int bits_per_byte
   return value;
 }
 
-// Taggers append "ID3", "TAG", "LIST" and the like without counting them in the header.
-bool starts_with_tag(std::string_view bytes) {
-  return std::ranges::all_of(bytes.substr(0, 3), [](unsigned char c) { return std::isalnum(c) != 0; });
+// Taggers append these without counting them in the header. Anything else after a WAV's stated end is samples.
+bool starts_with_metadata(std::string_view bytes, std::endian order) {
+  if (bytes.starts_with("ID3") || bytes.starts_with("TAG") || bytes.starts_with("APETAGEX")) return true;
+  const uint64_t chunk_size = to_integer(slice(bytes, 4, 4), order);
+  return 8 + chunk_size <= bytes.size() &&
+         std::ranges::all_of(bytes.substr(0, 4), [](char c) { return c >= ' ' && c <= '~'; });
 }
 
 // WAV and AIFF are both lists of chunks, each a name, a size, and contents padded to an even length.
@@ -43,8 +45,8 @@ ContainerFacts inspect_chunks(std::string_view bytes, std::endian order, std::st
     if (name == samples_chunk) {
       if (rf64_size) return {.is_cut_short = *rf64_size > available};
       if (size > available) return {.is_cut_short = size < kPlaceholderSize};
-      const bool is_stale = next < bytes.size() && (size == 0 || stated_end <= next) &&
-                            !(starts_with_tag(bytes.substr(next)) && (size > 0 || stated_end == bytes.size()));
+      const bool is_stale =
+          next < bytes.size() && (size == 0 || stated_end <= next) && !starts_with_metadata(bytes.substr(next), order);
       if (name != "data" || !is_stale) return {};
       return {.patch_at = at + 4, .patch = "\xFF\xFF\xFF\xFF"};  // The largest size means the rest of the file.
     }

@@ -53,8 +53,11 @@ std::string read_text(const fs::path& path, const std::string& name, const std::
   if (!encoding.empty()) text = to_utf8(text, encoding, name);
   const size_t invalid = std::min(find_invalid_utf8(text).value_or(std::string::npos), text.find('\0'));
   if (invalid != std::string::npos) {
-    fail("{}:{}: is not UTF-8 text; save it as UTF-8, or give its encoding, as in --encoding windows-1252 or utf-16",
-         name, std::ranges::count(std::string_view(text).substr(0, invalid), '\n') + 1);
+    fail(
+        "{}:{}: is not UTF-8 text (it has the byte {:#04x}); save it as UTF-8, or give its encoding, as in "
+        "--encoding windows-1252 or utf-16",
+        name, std::ranges::count(std::string_view(text).substr(0, invalid), '\n') + 1,
+        static_cast<unsigned char>(text[invalid]));
   }
   if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
   return text;

@@ -61,6 +61,9 @@ RowParser::RowParser(const std::filesystem::path& folder, const ManifestOptions&
 Row RowParser::parse(std::string_view object) {
   dom::element root;
   const simdjson::error_code error = parser_.parse(object.data(), object.size()).get(root);
+  if (error != simdjson::SUCCESS && object.find(": NaN") != std::string_view::npos) {
+    fail("has NaN, which Python writes but JSON does not allow; write null");
+  }
   if (error == simdjson::NUMBER_ERROR) fail("has a number that is malformed or beyond 64 bits; put it in quotes");
   if (error != simdjson::SUCCESS || !root.is_object()) {
     fail(R"(is not a valid JSON object; expected one on each line, such as {{"audio": "a.wav", "text": "yes"}})");

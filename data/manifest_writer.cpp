@@ -55,7 +55,7 @@ class Columns {
       Cell& added = named(cells, "id");
       added.json = json_quote(row.id);
       if (&added == &cells.back()) std::rotate(cells.begin(), cells.end() - 1, cells.end());
-    } else if (id->json != row.id) {
+    } else if (id->json != row.id) {  // A number stays a number.
       id->json = json_quote(row.id);
     }
 

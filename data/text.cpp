@@ -56,7 +56,7 @@ std::string normalized(std::string_view text, utf8proc_option_t form) {
 
 // Whether the first character that is not a mark or an apostrophe has a case.
 template <class Iterator>
-bool leads_to_cased(Iterator first, Iterator last) {
+bool leads_to_cased(const Iterator& first, const Iterator& last) {
   const auto next = std::find_if_not(first, last, [](char32_t c) {
     const auto category = utf8proc_category(c);
     return category == UTF8PROC_CATEGORY_MN || category == UTF8PROC_CATEGORY_ME || category == UTF8PROC_CATEGORY_CF ||

@@ -153,6 +153,7 @@ TEST_F(Audio, unfinished_wav_headers_read_to_the_end) {
       {0, 0}, {8, 0}, {36, 0}, {~0U, 0}, {~0U, ~0U}, {0x7FFFF024, 0x7FFFF000}, {36 + 2048, 2048}};
   for (const auto& [riff, data] : sizes) EXPECT_TRUE(load(with_sizes(wav, riff, data)) == expected) << riff;
   EXPECT_EQ(load(wav + "TAG" + std::string(125, 'x')), expected);
+  EXPECT_EQ(load(wav + std::string("LIST\4\0\0\0INFO", 12)), expected);
 }
 
 TEST_F(Audio, an_mp3_that_states_no_length_reads_to_the_end) {

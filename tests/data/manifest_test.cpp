@@ -130,12 +130,15 @@ TEST_F(Manifest, all_bad_rows_are_reported_together) {
 {"audio": "a.wav", "text": "x", "duration": -1}
 {"audio": "gone.wav", "text": "x"}
 {"audio": "a.wav", "text": "x", "Text": "y"}
-{"audio": null, "text": "x"})",
+{"audio": null, "text": "x"}
+{"audio": "a.wav", "text": NaN}
+{"audio": "a.wav", "id": 123456789012345678901234})",
                                       {.required = {Key::audio, Key::text}, .check_files = true});
   for (const char* part :
-       {"8 rows are bad", "m.jsonl:2: id 'a' is already on line 1", "m.jsonl:3: is not a valid JSON object",
+       {"10 rows are bad", "m.jsonl:2: id 'a' is already on line 1", "m.jsonl:3: is not a valid JSON object",
         "m.jsonl:4: text is empty", "m.jsonl:5: text is {", "m.jsonl:6: duration is -1", "gone.wav does not exist",
-        "m.jsonl:8: has both 'text' and 'Text'", "m.jsonl:9: audio is empty"}) {
+        "m.jsonl:8: has both 'text' and 'Text'", "m.jsonl:9: audio is empty", "m.jsonl:10: has NaN",
+        "m.jsonl:11: has a number that"}) {
     EXPECT_THAT(message, HasSubstr(part));
   }
 }

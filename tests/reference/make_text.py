@@ -35,6 +35,11 @@ TEXTS = [
     "fill \u00a0<mask>  here<cut> \t there <|pad|> new word new words newest x<mask>y",
 ]
 
+WORDS = (
+    "a the Dog dog runs. runs, má ma ma\u0301 ΟΔΟΣ οδος İz 3.5 1,000 7. .5 2-3 well-known it's (so) ... a.,b ? "
+    "&amp; &quot;x&quot; &amp;lt; <skipped> end-\n x/y 東京 «non» a\tb a\u00a0b \t"
+)
+
 
 def write(name, value):
     (OUT / name).write_text(json.dumps(value, ensure_ascii=False, separators=(",", ":")) + "\n", encoding="utf-8")
@@ -127,10 +132,7 @@ def scores(hypotheses, references, normalization):
 
 
 def metric_cases(rng):
-    words = (
-        "a the Dog dog runs. runs, má ma ma\u0301 ΟΔΟΣ οδος İz 3.5 1,000 7. .5 2-3 well-known it's (so) ... a.,b ? "
-        "&amp; &quot;x&quot; &amp;lt; <skipped> end-\n x/y 東京 «non» a\tb a\u00a0b \t"
-    ).split(" ")
+    words = WORDS.split(" ")
 
     def garble(sentence):
         return " ".join(word if rng.random() < 0.75 else rng.choice([*words, ""]) for word in sentence)
