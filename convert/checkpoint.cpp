@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "convert/context.h"
 #include "convert/torch_file.h"
 #include "models/config.h"
 #include "runtime/error.h"
@@ -59,15 +58,9 @@ Checkpoint Checkpoint::gather(std::string source, const FindFile& find) {
   Checkpoint checkpoint{.source = std::move(source), .documents = {{kConfigFile, *config}}};
   // Before the weights, so that a model we cannot run is not downloaded first.
   const nlohmann::json settings = parse_json_object(read_document(*config), config->native());
-  checkpoint.family =
-      with_context(config->string(), [&] { return &family_of(Config(settings).text("model_type", "")); });
+  checkpoint.family = blaming(config->string(), [&] { return &family_of(Config(settings).text("model_type", "")); });
 
-  const auto add_if_found = [&](const char* name) {
-    if (const auto path = find(name)) checkpoint.documents[name] = *path;
-  };
-  add_if_found(kGenerationFile);
-  add_if_found(kPreprocessorFile);
-  std::ranges::for_each(kTokenizerFiles, add_if_found);
+  checkpoint.find_documents(find);
   checkpoint.weights = find_weights(checkpoint.source, find);
   return checkpoint;
 }
@@ -78,6 +71,15 @@ Checkpoint Checkpoint::in_folder(const fs::path& folder) {
     std::error_code unknown;
     return fs::exists(fs::symlink_status(folder / name, unknown)) ? std::optional(folder / name) : std::nullopt;
   });
+}
+
+void Checkpoint::find_documents(const FindFile& find) {
+  const auto add_if_found = [&](const char* name) {
+    if (const auto path = find(name)) documents[name] = *path;
+  };
+  add_if_found(kGenerationFile);
+  add_if_found(kPreprocessorFile);
+  std::ranges::for_each(kTokenizerFiles, add_if_found);
 }
 
 Checkpoint::Files Checkpoint::files() const {

@@ -25,6 +25,8 @@ struct Checkpoint {
   static Checkpoint gather(std::string source, const FindFile& find);
   static Checkpoint in_folder(const std::filesystem::path& folder);
 
+  // Adds those that a checkpoint may lack.
+  void find_documents(const FindFile& find);
   // The documents and the weights.
   Files files() const;
   // The tensors of every file of weights.

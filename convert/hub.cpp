@@ -1,5 +1,7 @@
 #include "convert/hub.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cctype>
 
@@ -45,6 +47,7 @@ class RepoCache {
   }
 
   const fs::path& root() const { return root_; }
+  bool is_writable() const { return access((root_ / name_).c_str(), W_OK) == 0; }
 
   // A revision with no ref may be a commit itself.
   std::string commit_of(const std::string& revision) const {
@@ -105,6 +108,16 @@ class RepoCache {
   std::string name_;
 };
 
+void fetch_file(HubClient& hub, const HubId& id, const RepoCache& cache, const std::string& commit,
+                const std::string& name, const ConvertProgress& progress) {
+  if (cache.knows(commit, name)) return;
+  if (const std::optional<RemoteFile> file = hub.find(id.repo, commit, name)) {
+    cache.add(*file, hub, progress);
+  } else {
+    cache.note_absence(commit, name);
+  }
+}
+
 Checkpoint download_checkpoint(const std::string& source, const HubId& id, const RepoCache& cache,
                                const ConvertProgress& progress) {
   HubClient hub;
@@ -112,20 +125,29 @@ Checkpoint download_checkpoint(const std::string& source, const HubId& id, const
   if (!config) fail<NotOnHub>("the hub has no such model, or it has no {}; check the name", kConfigFile);
   cache.add(*config, hub, progress);
   // Every file comes from one commit, even if the branch moves meanwhile.
-  const std::string& commit = config->commit;
   Checkpoint checkpoint = Checkpoint::gather(source, [&](const std::string& name) {
-    if (!cache.knows(commit, name)) {
-      if (const std::optional<RemoteFile> file = hub.find(id.repo, commit, name)) {
-        cache.add(*file, hub, progress);
-      } else {
-        cache.note_absence(commit, name);
-      }
-    }
-    return cache.find(commit, name);
+    fetch_file(hub, id, cache, config->commit, name, progress);
+    return cache.find(config->commit, name);
   });
   // Last, so that a download that fails leaves the revision at its older, complete snapshot.
-  cache.note_commit(id.revision, commit);
+  cache.note_commit(id.revision, config->commit);
   return checkpoint;
+}
+
+// transformers caches a model's weights without its tokenizer or preprocessing unless it is asked for those too.
+void complete_documents(Checkpoint& checkpoint, const HubId& id, const RepoCache& cache, const std::string& commit,
+                        const ConvertProgress& progress) {
+  const auto is_known = [&](const char* name) { return cache.knows(commit, name); };
+  if (std::ranges::all_of(checkpoint.family->wanted, is_known) || is_offline() || !cache.is_writable()) return;
+  HubClient hub;
+  try {
+    checkpoint.find_documents([&](const std::string& name) {
+      fetch_file(hub, id, cache, commit, name, progress);
+      return cache.find(commit, name);
+    });
+  } catch (const NotOnHub&) {
+    return;  // with no network, the weights alone are still of use
+  }
 }
 
 }  // namespace
@@ -148,17 +170,14 @@ Checkpoint fetch_checkpoint(const std::string& source, const ConvertProgress& pr
       if (is_offline()) fail("{} (only the hub cache was searched, as HF_HUB_OFFLINE asks)", error.what());
     }
   }
-  const auto is_known = [&](const char* name) { return cache.knows(commit, name); };
-  if (cached && (is_offline() || std::ranges::all_of(cached->family->wanted, is_known))) return *cached;
-  if (is_offline())
-    fail<NotOnHub>("it is not in the hub cache, {}, and HF_HUB_OFFLINE forbids a download", cache.root().string());
-  try {
-    return download_checkpoint(source, id, cache, progress);
-  } catch (const Error&) {
-    // With no network, or a cache that is read-only, the weights alone are still of use.
-    if (cached) return *cached;
-    throw;
+  if (cached) {
+    complete_documents(*cached, id, cache, commit, progress);
+    return *cached;
   }
+  if (is_offline()) {
+    fail<NotOnHub>("it is not in the hub cache, {}, and HF_HUB_OFFLINE forbids a download", cache.root().string());
+  }
+  return download_checkpoint(source, id, cache, progress);
 }
 
 }  // namespace stapes

@@ -2,9 +2,9 @@
 
 #include <nlohmann/json.hpp>
 
-#include "convert/context.h"
 #include "convert/transcode.h"
 #include "models/architecture.h"
+#include "runtime/error.h"
 #include "runtime/files/hasher.h"
 #include "runtime/files/json.h"
 
@@ -30,7 +30,7 @@ std::string base_id(json config, const Assets& tokenizer, const std::string& wei
 void write_model(const Checkpoint& checkpoint, const fs::path& output, DType type, const ConvertProgress& progress) {
   const Checkpoint::Files& documents = checkpoint.documents;
   const json config = read_json(documents.at(kConfigFile));
-  const auto specs = with_context(documents.at(kConfigFile).native(), [&] { return declared_weights(config); });
+  const auto specs = blaming(documents.at(kConfigFile).native(), [&] { return declared_weights(config); });
   const auto weights = map_weights(specs, checkpoint.tensors(), *checkpoint.family, checkpoint.source);
 
   Metadata metadata = {{"architecture", config["model_type"]},
@@ -57,9 +57,9 @@ void write_model(const ModelFile& model, const fs::path& output, DType type, con
   const std::string path = model.path();
   const json config = model.json("config");
   const std::string& architecture = model.text("architecture");
-  const Family* family = with_context(path, [&] { return &family_of(architecture); });
+  const Family* family = blaming(path, [&] { return &family_of(architecture); });
   std::vector<MappedWeight> weights;
-  for (const WeightSpec& spec : with_context(path, [&] { return declared_weights(config); })) {
+  for (const WeightSpec& spec : blaming(path, [&] { return declared_weights(config); })) {
     const Matrix matrix = model.matrix(spec.name, spec.rows, spec.cols);
     if (matrix.dtype == DType::i8 || matrix.dtype == DType::i32) {
       fail("{}: {} is already rounded to {}; convert from the model's source, {}", path, spec.name,

@@ -1,0 +1,330 @@
+// Checkpoints to model files. That the converted models compute what transformers does is tested with the tasks.
+#include "convert/convert.h"
+
+#include <gmock/gmock.h>
+
+#include <cstring>
+#include <random>
+#include <set>
+
+#include "convert/torch_file.h"
+#include "convert/zip.h"
+#include "kernels/half.h"
+#include "runtime/error.h"
+#include "runtime/files/model_file.h"
+#include "runtime/tensor.h"
+#include "tests/data/property.h"
+#include "tests/support/support.h"
+
+namespace stapes::test {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::string_literals;
+using testing::AllOf;
+using testing::HasSubstr;
+using testing::StartsWith;
+
+constexpr std::array kModels = {"wav2vec2-group-ctc", "xlsr-layer", "hubert-group", "hubert-layer-ctc", "gpt2"};
+constexpr std::array kPickles = {"xlsr-layer/pytorch_model.bin", "hubert-group-legacy/pytorch_model.bin"};
+
+fs::path reference(const std::string& name) { return fixture("reference/models/" + name); }
+
+std::vector<float> values_of(const Matrix& matrix) {
+  std::vector<float> values(matrix.size());
+  for (int64_t i = 0; i < matrix.size(); ++i) values[i] = element(matrix, i / matrix.cols, i % matrix.cols);
+  return values;
+}
+
+std::vector<float> source_values(const std::string& model, const std::string& name) {
+  const SafetensorsFile file(reference(model) / "model.safetensors");
+  const std::string_view bytes = file.tensors().at(name).bytes;
+  std::vector<float> values(bytes.size() / sizeof(float));
+  std::memcpy(values.data(), bytes.data(), bytes.size());
+  return values;
+}
+
+class Convert : public testing::Test {
+ protected:
+  ModelFile converted(const fs::path& source, DType type = DType::f32) const {
+    convert(source, output, type);
+    return ModelFile(output);
+  }
+
+  // Makes `folder` a fresh copy of a reference checkpoint.
+  void start_from(const std::string& model) const {
+    fs::remove_all(folder);
+    fs::copy(reference(model), folder);
+  }
+
+  void replace(const std::string& name, const std::string& before, const std::string& after) const {
+    std::string bytes = read_file(folder / name);
+    dir.write("model/" + name, bytes.replace(bytes.find(before), before.size(), after));
+  }
+
+  void set_first_value(const std::string& tensor, float value) const {
+    const SafetensorsFile file(folder / "model.safetensors");
+    const size_t at = file.find(tensor)->bytes.data() - file.mapping().bytes().data();
+    std::string bytes(file.mapping().bytes());
+    write_file(folder / "model.safetensors", bytes.replace(at, sizeof value, bytes_of(std::span(&value, 1))));
+  }
+
+  std::string refusal(DType type = DType::f16) const {
+    std::string error = error_of([&] { convert(folder, output, type); });
+    EXPECT_EQ(fs::remove(output), error == "no error") << "a failure must leave no output";
+    return error;
+  }
+
+  std::string refusal_with_config(const std::string& model, const std::string& before, const std::string& after) const {
+    start_from(model);
+    replace("config.json", before, after);
+    return refusal();
+  }
+
+  // A file in the legacy layout, with one storage "k" of four floats.
+  std::string pickle_refusal(const std::string& pickle) const {
+    const std::string preamble = "\x80\x02\x8A\x0A\x6C\xFC\x9C\x46\xF9\x20\x6A\xA8\x50\x19.N.N.";
+    const auto path = dir.write("crafted.bin", preamble + pickle + "]U\1ka.\4\0\0\0\0\0\0\0"s + std::string(16, '\0'));
+    return error_of([&] { read_torch_file(path); });
+  }
+
+  ScratchDir dir;
+  fs::path folder = dir / "model";
+  fs::path output = dir / "output.safetensors";
+};
+
+TEST_F(Convert, every_type_is_close_to_f32_and_has_its_base_id) {
+  for (const char* model : kModels) {
+    const ModelFile exact = converted(reference(model));
+    // Half a step of each type, relative to the largest weight.
+    for (const auto& [type, tolerance] :
+         {std::pair{DType::f16, 0x1p-11}, {DType::bf16, 0x1p-8}, {DType::i8, 0.501 / 127}}) {
+      const ModelFile file = converted(reference(model), type);
+      EXPECT_EQ(file.text("base_id"), exact.text("base_id"));
+      EXPECT_EQ(file.text("type"), name_of(type));
+      EXPECT_EQ(file.matrix("blocks.1.attention.qkv.weight").dtype, type);
+      EXPECT_EQ(file.matrix("blocks.1.attention.qkv.bias").dtype, DType::f32);
+      EXPECT_EQ(size_of(file.matrix("positions.weight").dtype), 2);
+      for (const auto& [name, matrix] : exact.matrices()) {
+        EXPECT_TRUE(is_close(values_of(file.matrix(name)), values_of(matrix), tolerance)) << model << " " << name;
+      }
+    }
+  }
+}
+
+TEST_F(Convert, decoders_get_int8_groups_and_encoders_rows) {
+  EXPECT_EQ(converted(reference("gpt2"), DType::i8).matrix("blocks.0.feed_forward.down.weight").group, 32);
+  const ModelFile encoder = converted(reference("xlsr-layer"), DType::i8);
+  EXPECT_EQ(encoder.matrix("blocks.0.feed_forward.down.weight").group, 48);
+}
+
+TEST_F(Convert, gpt2_is_transposed_and_keeps_its_tokenizer) {
+  const ModelFile file = converted(reference("gpt2"));
+  const auto source = source_values("gpt2", "transformer.h.1.attn.c_proj.weight");
+  const auto stored = values_of(file.matrix("blocks.1.attention.output.weight", 64, 64));
+  for (size_t i = 0; i < source.size(); ++i) ASSERT_EQ(stored[i], source[i % 64 * 64 + i / 64]);
+  EXPECT_EQ(file.asset("tokenizer.json"), read_file(reference("gpt2/tokenizer.json")));
+  EXPECT_EQ(file.text("architecture"), "gpt2");
+  EXPECT_THAT(file.text("generation"), HasSubstr("eos_token_id"));
+}
+
+TEST_F(Convert, encoder_weights_are_stacked_reordered_and_folded) {
+  const ModelFile file = converted(reference("hubert-group"));
+  const auto source = [](const std::string& name) { return source_values("hubert-group", name); };
+  const auto qkv = values_of(file.matrix("blocks.1.attention.qkv.bias", 1, 96));
+  EXPECT_EQ(std::vector(qkv.begin() + 32, qkv.begin() + 64), source("encoder.layers.1.attention.k_proj.bias"));
+  EXPECT_EQ(element(file.matrix("convs.1.weight", 16, 3 * 16), 5, 2 * 16 + 7),
+            source("feature_extractor.conv_layers.1.conv.weight")[(5 * 16 + 7) * 3 + 2]);
+
+  const auto positions = values_of(file.matrix("positions.weight", 32, 16 * 8));
+  std::vector<float> norms(16);
+  for (size_t i = 0; i < positions.size(); ++i) norms[i / 8 % 16] = std::hypot(norms[i / 8 % 16], positions[i]);
+  EXPECT_TRUE(is_close(norms, source("encoder.pos_conv_embed.conv.parametrizations.weight.original0"), 1e-5));
+  EXPECT_THAT(file.text("preprocessing"), HasSubstr(R"("do_normalize":false)"));
+}
+
+TEST_F(Convert, a_legacy_pickle_with_old_names_and_strides_gives_the_same_model) {
+  const ModelFile expected = converted(reference("hubert-group"));
+  const ModelFile file = converted(reference("hubert-group-legacy"));
+  for (const auto& [name, matrix] : expected.matrices())
+    EXPECT_EQ(values_of(file.matrix(name)), values_of(matrix)) << name;
+  EXPECT_EQ(file.text("base_id"), expected.text("base_id"));
+}
+
+TEST_F(Convert, base_id_follows_the_model_and_not_how_it_was_saved) {
+  const auto base_id = [&] { return converted(folder).text("base_id"); };
+  start_from("wav2vec2-group-ctc");
+  std::set<std::string> ids = {base_id()};
+
+  const SafetensorsFile original(folder / "model.safetensors");
+  std::map<std::string, TensorLayout> layouts;
+  for (const auto& [name, tensor] : original.tensors()) layouts[name] = {"F16", tensor.shape};
+  SafetensorsWriter halved(folder / "model.safetensors", layouts, {});
+  for (const auto& [name, layout] : layouts) {
+    std::vector<uint16_t> halves;
+    for (const float value : source_values("wav2vec2-group-ctc", name)) halves.push_back(f32_to_f16(value));
+    halved.append(name, bytes_of(std::span(halves)));
+  }
+  halved.commit();
+  replace("config.json", R"("float32")", R"(  "float16")");
+  EXPECT_TRUE(ids.contains(base_id()));
+
+  start_from("wav2vec2-group-ctc");
+  set_first_value("lm_head.bias", 7);
+  EXPECT_TRUE(ids.insert(base_id()).second);
+  replace("vocab.json", "'", "-");
+  EXPECT_TRUE(ids.insert(base_id()).second);
+  replace("config.json", "1e-05", "1e-06");
+  EXPECT_TRUE(ids.insert(base_id()).second);
+}
+
+TEST_F(Convert, a_model_file_converts_as_its_source_does) {
+  const fs::path exact = dir / "exact.safetensors";
+  for (const char* model : kModels) {
+    convert(reference(model), exact, DType::f32);
+    EXPECT_TRUE(converted(exact, DType::i8).mapping().bytes() ==
+                converted(reference(model), DType::i8).mapping().bytes())
+        << model;
+  }
+  EXPECT_THAT(error_of([&] { convert(output, exact); }), HasSubstr("already rounded to int8"));
+}
+
+TEST_F(Convert, no_input_is_overwritten) {
+  start_from("gpt2");
+  EXPECT_THAT(error_of([&] { convert(folder, folder / "model.safetensors"); }), HasSubstr("is an input"));
+  convert(folder, output);
+  EXPECT_THAT(error_of([&] { convert(output, dir / "./output.safetensors"); }), HasSubstr("is an input"));
+}
+
+TEST_F(Convert, progress_reaches_its_total_and_can_cancel) {
+  std::vector<double> shares;
+  convert(reference("gpt2"), output, DType::f16,
+          [&](std::string_view, uint64_t done, uint64_t total) { shares.push_back(1.0 * done / total); });
+  EXPECT_TRUE(std::ranges::is_sorted(shares));
+  EXPECT_EQ(shares.back(), 1);
+  const auto cancel = [](std::string_view, uint64_t, uint64_t) { fail("cancelled"); };
+  EXPECT_EQ(error_of([&] { convert(reference("gpt2"), output, DType::f32, cancel); }), "cancelled");
+  EXPECT_EQ(ModelFile(output).text("type"), "f16");
+}
+
+TEST_F(Convert, values_that_do_not_fit_are_named) {
+  const std::string name = "transformer.h.0.mlp.c_fc.weight";
+  start_from("gpt2");
+  set_first_value(name, -70000);
+  EXPECT_THAT(refusal(DType::f16), HasSubstr(name + " reaches 70000, which f16 cannot hold"));
+  EXPECT_EQ(refusal(DType::bf16), "no error");
+  EXPECT_EQ(refusal(DType::i8), "no error");
+  set_first_value(name, 1e7F);
+  EXPECT_THAT(refusal(DType::i8), HasSubstr("which int8 cannot hold"));
+  set_first_value(name, NAN);
+  EXPECT_THAT(refusal(DType::f32), HasSubstr(name + " holds a NaN"));
+}
+
+TEST_F(Convert, a_config_that_lies_is_refused_by_name) {
+  EXPECT_THAT(refusal_with_config("gpt2", R"("n_inner": 96)", R"("n_inner": 128)"),
+              HasSubstr("transformer.h.0.mlp.c_fc.weight is [64, 96], but the config needs [64, 128]"));
+  EXPECT_THAT(refusal_with_config("gpt2", R"("n_layer": 2)", R"("n_layer": 3)"),
+              HasSubstr("h.2.ln_1.weight is missing"));
+  EXPECT_THAT(refusal_with_config("gpt2", R"("n_layer": 2)", R"("n_layer": 1)"),
+              HasSubstr("no use for transformer.h.1."));
+  EXPECT_THAT(refusal_with_config("gpt2", R"("n_layer": 2)", R"("n_layer": 2000000000)"), HasSubstr("n_layer"));
+  EXPECT_THAT(refusal_with_config("gpt2", "gelu_new", "mish"), AllOf(HasSubstr("config.json"), HasSubstr("mish")));
+  EXPECT_THAT(refusal_with_config("gpt2", R"("gpt2")", R"("mamba")"),
+              AllOf(HasSubstr("config.json"), HasSubstr("mamba")));
+  EXPECT_THAT(refusal_with_config("gpt2", "{", "{{"), HasSubstr("config.json: invalid JSON"));
+  EXPECT_THAT(refusal_with_config("wav2vec2-group-ctc", "ForCTC", "Model"), HasSubstr("no use for lm_head.bias"));
+  EXPECT_THAT(refusal_with_config("xlsr-layer", "    10,", "    9,"), HasSubstr("needs 16 filters of 9 values"));
+}
+
+TEST_F(Convert, missing_files_and_stray_shards_are_named) {
+  const std::string shard = "model-00002-of-00003.safetensors";
+  for (const std::string& outside : {"../" + shard, (dir / shard).string()}) {
+    start_from("hubert-layer-ctc");
+    fs::copy(folder / shard, dir / shard, fs::copy_options::skip_existing);
+    replace("model.safetensors.index.json", shard, outside);
+    EXPECT_THAT(refusal(), HasSubstr("inside the checkpoint's folder"));
+  }
+  start_from("hubert-layer-ctc");
+  fs::copy(folder / "model-00001-of-00003.safetensors", folder / shard, fs::copy_options::overwrite_existing);
+  EXPECT_THAT(refusal(), HasSubstr("is in another shard too"));
+  fs::remove(folder / shard);
+  EXPECT_THAT(refusal(), HasSubstr(shard + " is missing"));
+  fs::remove(folder / "model.safetensors.index.json");
+  EXPECT_THAT(refusal(), HasSubstr("has no weights"));
+  fs::remove(folder / "config.json");
+  EXPECT_THAT(refusal(), HasSubstr("has no config.json"));
+}
+
+TEST_F(Convert, a_pickle_that_asks_to_run_code_is_refused) {
+  const std::string command = "touch " + (dir / "ran").string();
+  const std::string argument = "X"s + static_cast<char>(command.size()) + "\0\0\0"s + command;
+  EXPECT_THAT(pickle_refusal("cos\nsystem\n" + argument + "\x85R."), HasSubstr("asks to run os.system"));
+  EXPECT_THAT(pickle_refusal("U\2osU\6system\x93" + argument + "\x85R."), HasSubstr("asks to run os.system"));
+  EXPECT_THAT(pickle_refusal("(" + argument + "ios\nsystem\n."), HasSubstr("instruction 0x69"));
+  EXPECT_FALSE(exists(dir / "ran"));
+}
+
+TEST_F(Convert, a_pickled_tensor_stays_inside_its_storage) {
+  const auto vector = [&](char offset, char size, char stride) {
+    return pickle_refusal("}U\1wctorch._utils\n_rebuild_tensor_v2\n((U\7storagectorch\nFloatStorage\nU\1ktQK"s +
+                          offset + "K" + size + "\x85K" + stride + "\x85tRs.");
+  };
+  EXPECT_EQ(vector(0, 4, 1), "no error");
+  EXPECT_EQ(vector(1, 2, 2), "no error");
+  EXPECT_THAT(vector(1, 4, 1), HasSubstr("w reaches outside"));
+  EXPECT_THAT(vector(0, 2, 4), HasSubstr("w reaches outside"));
+  EXPECT_THAT(vector(0, 100, 0), HasSubstr("w reaches outside"));
+  EXPECT_THAT(pickle_refusal("}U\5epochK\3s."), HasSubstr("epoch is not a plain tensor"));
+  EXPECT_THAT(pickle_refusal("N" + std::string(3000000, '\x85') + "."), HasSubstr("over the limit"));
+}
+
+TEST_F(Convert, a_pickle_cut_anywhere_is_refused) {
+  for (const char* name : kPickles) {
+    const fs::path path = dir.write("cut.bin", read_file(reference(name)));
+    // Every byte near the ends, where the structure is, and a prime stride between them.
+    const int64_t whole = static_cast<int64_t>(fs::file_size(path));
+    for (int64_t size = whole - 1; size >= 0; size -= size < 400 || size > whole - 200 ? 1 : 211) {
+      fs::resize_file(path, size);
+      ASSERT_THAT(error_of([&] { read_torch_file(path); }), AllOf(StartsWith(path), HasSubstr("cut short"))) << size;
+    }
+  }
+}
+
+TEST_F(Convert, a_damaged_pickle_is_refused_or_stays_inside_its_file) {
+  for (const char* name : kPickles) {
+    const std::string original = read_file(reference(name));
+    EXPECT_TRUE(holds([&](uint32_t seed) {
+      std::mt19937 random(seed);
+      for (int trial = 0; trial < 5; ++trial) {
+        std::string bytes = original;
+        const size_t at = random() % 8000;  // the pickle is at the start, and a zip's directory at the end
+        bytes[trial % 2 == 0 ? at : bytes.size() - 1 - at] = static_cast<char>(random());
+        const fs::path path = dir.write("damaged.bin", bytes);
+        const std::string error = error_of([&] {
+          for (const auto& [key, tensor] : read_torch_file(path)) {
+            int64_t last = 0;
+            for (size_t i = 0; i < tensor.shape.size(); ++i) last += (tensor.shape[i] - 1) * tensor.strides[i];
+            RC_ASSERT(tensor.data - tensor.file.bytes().data() + (last + 1) * 4 <= std::ssize(bytes));
+          }
+        });
+        RC_ASSERT(error == "no error" || error.starts_with(path.native()));
+      }
+    }));
+  }
+}
+
+TEST(Zip, sizes_and_offsets_may_be_64_bit) {
+  const auto bytes = [](auto... numbers) { return (std::string(bytes_of(std::span(&numbers, 1))) + ...); };
+  const auto zeros = [](size_t count) { return std::string(count, '\0'); };
+  const std::string entry = "PK\3\4" + zeros(22) + bytes(uint16_t{1}, uint16_t{0}) + "a" + "hello";
+  const std::string directory = "PK\1\2" + zeros(16) + bytes(~0U, ~0U, uint16_t{1}, uint16_t{28}) + zeros(10) +
+                                bytes(~0U) + "a" +
+                                bytes(uint16_t{1}, uint16_t{24}, uint64_t{5}, uint64_t{5}, uint64_t{0});
+  const std::string archive =
+      entry + directory + "PK\6\6" + zeros(28) + bytes(uint64_t{1}, directory.size(), entry.size()) + "PK\6\7" +
+      zeros(4) + bytes(entry.size() + directory.size(), 1U) + "PK\5\6" + std::string(16, '\xFF') + zeros(2);
+  EXPECT_EQ(zip_entries(archive, "archive").at("a"), "hello");
+}
+
+}  // namespace
+}  // namespace stapes::test
