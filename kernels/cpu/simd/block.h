@@ -63,48 +63,46 @@ class BlockFetcher {
   int64_t rows_left_ = 0;
 };
 
+// Reads one row of a block after another.
 template <class T>
 class RowReader {
  public:
   RowReader() = default;
-  RowReader(const Block& block, int64_t row) : values_(block.row<T>(row)) {}
+  RowReader(const Block& block, int64_t row) : values_(block.row<T>(row)), stride_(block.matrix.cols) {
+    if constexpr (kScaled) {
+      const bool grouped = block.matrix.group == 1 << kGroupBits;
+      scales_per_row_ = grouped ? stride_ >> kGroupBits : 1;
+      scales_ = block.matrix.scales + (block.first_row + row) * scales_per_row_;
+      first_col_ = block.first_col;
+      group_bits_ = grouped ? kGroupBits : 63;
+    }
+  }
 
   template <class Lanes>
   HWY_INLINE Vector load(int64_t col, Lanes lanes) const {
+    if constexpr (kScaled) return lanes.load(values_ + col) * splat_f16(scales_[(first_col_ + col) >> group_bits_]);
     return lanes.load(values_ + col);
   }
 
- private:
-  const T* values_ = nullptr;
-};
-
-template <>
-class RowReader<int8_t> {
- public:
-  RowReader() = default;
-  RowReader(const Block& block, int64_t row) : values_(block.row<int8_t>(row)), first_col_(block.first_col) {
-    const Matrix& matrix = block.matrix;
-    const bool grouped = matrix.group == 1 << kGroupBits;
-    scales_ = matrix.scales + (block.first_row + row) * (grouped ? matrix.cols >> kGroupBits : 1);
-    shift_ = grouped ? kGroupBits : 63;
+  HWY_INLINE void prefetch_ahead(int64_t col, int64_t count) const {
+    prefetch_to_l2(values_ + kRowsAhead * stride_ + col, count * sizeof(T));
   }
 
-  template <class Lanes>
-  HWY_INLINE Vector load(int64_t col, Lanes lanes) const {
-    uint16_t scale[kLanes];
-    hn::StoreU(hn::Set(LanesOf<uint16_t>(), scales_[(first_col_ + col) >> shift_]), LanesOf<uint16_t>(), scale);
-    float16_t as_f16[kLanes];
-    std::memcpy(as_f16, scale, sizeof scale);
-    return lanes.load(values_ + col) * widen(as_f16);
+  HWY_INLINE void next_row() {
+    values_ += stride_;
+    scales_ += scales_per_row_;
   }
 
  private:
+  static constexpr bool kScaled = std::is_same_v<T, int8_t>;
   static constexpr int kGroupBits = 5;
 
-  const int8_t* values_ = nullptr;
+  const T* values_ = nullptr;
+  int64_t stride_ = 0;
   const uint16_t* scales_ = nullptr;
+  int64_t scales_per_row_ = 0;
   int64_t first_col_ = 0;
-  int shift_ = 0;
+  int group_bits_ = 0;
 };
 
 // Calls body(T()) with the element type T of a weight type.

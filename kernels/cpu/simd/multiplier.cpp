@@ -107,7 +107,11 @@ class StepMultiplier final : public Multiplier {
 
   Panels pack(const Block& block, float* memory) const override {
     const Panels panels = Panels::in(memory, steps(block.rows), block.cols);
-    with_element_type(block.matrix.dtype, [&]<class T>(T) { pack_across<T>(block, panels); });
+    with_element_type(block.matrix.dtype, [&]<class T>(T) {
+      for (int64_t col = 0; col < block.cols; col += kPanelCols) {
+        pack_across<T>(block.col_range(col, kPanelCols), panels.column(col), panels.stride);
+      }
+    });
     return panels;
   }
 
@@ -155,20 +159,24 @@ class StepMultiplier final : public Multiplier {
 
   // Turns up to kLanes rows into as many columns of a panel.
   template <class T>
-  static void pack_along(const Block block, float* to, int64_t stride) {
+  static void pack_along(const Block& block, float* to, int64_t stride) {
     for (int64_t at = 0; at < block.cols; at += kSpan, to += kLanes * stride) {
-      Vector square[kLanes];
-      if (block.rows == kLanes && at + kSpan <= block.cols) {
-        STAPES_UNROLL for (int r = 0; r < kLanes; ++r) {
-          square[r] = whole_words(RowReader<T>(block, r), at);
-          prefetch_to_l2(block.row<T>(r + kRowsAhead) + at, kSpan * sizeof(T));
-        }
-        transpose(square);
-        STAPES_UNROLL for (int step = 0; step < kLanes; ++step) narrow(square[step], to + step * stride);
-      } else {
-        pack_edge<T>(block, at, to, stride);
-      }
+      const bool whole = block.rows == kLanes && at + kSpan <= block.cols;
+      (whole ? pack_square<T> : pack_edge<T>)(block, at, to, stride);
     }
+  }
+
+  // Not inlined, or the compiler would keep a pointer for every row and run out of registers.
+  template <class T>
+  HWY_NOINLINE static void pack_square(const Block& block, int64_t at, float* to, int64_t stride) {
+    RowReader<T> row(block, 0);
+    Vector square[kLanes];
+    STAPES_UNROLL for (int r = 0; r < kLanes; ++r, row.next_row()) {
+      square[r] = whole_words(row, at);
+      row.prefetch_ahead(at, kSpan);
+    }
+    transpose(square);
+    STAPES_UNROLL for (int step = 0; step < kLanes; ++step) narrow(square[step], to + step * stride);
   }
 
   template <class T>
@@ -183,21 +191,21 @@ class StepMultiplier final : public Multiplier {
     }
   }
 
+  // The block has the columns of one panel.
   template <class T>
-  static void pack_across(const Block block, const Panels panels) {
-    for (int64_t step = 0; step < panels.steps; ++step) {
-      const int64_t first = step * Step::kDepth;
+  static void pack_across(const Block& block, float* to, int64_t stride) {
+    RowReader<T> next(block, 0);
+    const int64_t cols = block.cols;
+    for (int64_t left = block.rows; left > 0; left -= Step::kDepth, to += stride) {
       RowReader<T> rows[Step::kDepth];
-      STAPES_UNROLL for (int d = 0; d < Step::kDepth; ++d) {
-        rows[d] = RowReader<T>(block, std::min(first + d, block.rows - 1));
-        prefetch_to_l2(block.row<T>(first + d + kRowsAhead), block.cols * sizeof(T));
+      STAPES_UNROLL for (int d = 0; d < Step::kDepth; ++d, next.next_row()) {
+        rows[d] = next;
+        next.prefetch_ahead(0, kPanelCols);
       }
-      for_each_vector(block.cols, [&](int64_t col, auto lanes) {
+      for_each_vector(cols, [&](int64_t col, auto lanes) {
         Vector parts[Step::kDepth];
-        STAPES_UNROLL for (int d = 0; d < Step::kDepth; ++d) {
-          parts[d] = first + d < block.rows ? rows[d].load(col, lanes) : zeros();
-        }
-        narrow(Step::across(parts), panels.column(col) + step * panels.stride);
+        STAPES_UNROLL for (int d = 0; d < Step::kDepth; ++d) parts[d] = d < left ? rows[d].load(col, lanes) : zeros();
+        narrow(Step::across(parts), to + col);
       });
     }
   }

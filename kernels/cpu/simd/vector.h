@@ -81,6 +81,12 @@ HWY_INLINE Vector widen(const int8_t* from) {
 }
 HWY_INLINE void narrow(Vector v, float* to) { hn::StoreU(v, kFloats, to); }
 
+HWY_INLINE Vector splat_f16(uint16_t bits) {
+  float16_t lanes[kLanes];
+  hn::StoreU(hn::BitCast(LanesOf<float16_t>(), hn::Set(LanesOf<uint16_t>(), bits)), LanesOf<float16_t>(), lanes);
+  return widen(lanes);
+}
+
 // Access to every lane of a vector in memory.
 struct Whole {
   template <class T>
