@@ -52,7 +52,7 @@ class Backend {
     kernels_[OpType::kName].push_back(
         {std::move(name),
          [accepts](const Op& op, const Call& call) { return accepts(static_cast<const OpType&>(op), call); },
-         [run](const Op& op, const Call& call) { run(static_cast<const OpType&>(op), call); }});
+         [run = std::move(run)](const Op& op, const Call& call) { run(static_cast<const OpType&>(op), call); }});
   }
   template <class OpType, class Run>
   void add_kernel(std::string name, Run run) {

@@ -118,7 +118,7 @@ struct Norm {
   Activation activation = Activation::none;
 };
 
-constexpr int64_t kMaxLayerNormCols = 16384;
+constexpr int64_t kMaxLayerNormCols = 8192;
 void layer_norm(Stream stream, const Matrix& x, const Norm& norm, const Matrix& y);
 // residual may be null.
 void layer_norm_input_grad(Stream stream, const Matrix& dy, const Matrix& x, const Norm& norm, const float* residual,

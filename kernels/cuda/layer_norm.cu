@@ -1,6 +1,6 @@
 // layer_norm: y = activation((x - mean) / sqrt(variance + epsilon) * weight + bias) for each row, and its gradients.
 //
-// Shapes  Rows of up to 16,384 f32. The gradients overwrite their outputs.
+// Shapes  Rows of up to 8,192 f32. The gradients overwrite their outputs.
 // Tiling  One block per row, sized so that a thread holds 16 elements in registers: x is read once, and the variance
 //         is taken about the mean.
 // Bound   DRAM bandwidth.
@@ -12,7 +12,7 @@ namespace stapes::cuda {
 namespace {
 
 constexpr int kPieces = 4;
-static_assert(kMaxThreads * kPieces * 4 == kMaxLayerNormCols);
+constexpr int kMostThreads = kMaxLayerNormCols / (kPieces * 4);
 
 Geometry block_per_row(const Matrix& x) { return {{x.rows}, threads_for(x.cols, kPieces * 4), sizeof(BlockReducer)}; }
 
@@ -52,7 +52,7 @@ struct NormalizedRow {
   }
 };
 
-__global__ void __launch_bounds__(kMaxThreads) layer_norm_kernel(Matrix x, Norm norm, Matrix y) {
+__global__ void __launch_bounds__(kMostThreads, 1) layer_norm_kernel(Matrix x, Norm norm, Matrix y) {
   const NormalizedRow row(x, norm.epsilon);
   for_own_pieces(x.cols, [&](int piece, int col) {
     const Floats<4> scaled = row.pieces[piece] * load<4>(norm.weight + col, x.cols - col);
@@ -61,7 +61,7 @@ __global__ void __launch_bounds__(kMaxThreads) layer_norm_kernel(Matrix x, Norm 
 }
 
 // With g = dy * weight and n the normalized x: dx = (g - mean(g) - n * mean(g * n)) / deviation.
-__global__ void __launch_bounds__(kMaxThreads)
+__global__ void __launch_bounds__(kMostThreads, 1)
     input_grad_kernel(Matrix dy, Matrix x, Norm norm, const float* residual, Matrix dx) {
   const NormalizedRow row(x, norm.epsilon);
   Floats<4> g[kPieces] = {};
@@ -83,7 +83,7 @@ __global__ void __launch_bounds__(kMaxThreads)
   });
 }
 
-__global__ void __launch_bounds__(kMaxThreads)
+__global__ void __launch_bounds__(kMostThreads, 1)
     statistics_kernel(Matrix x, float epsilon, float* means, float* inverse_deviations) {
   const NormalizedRow row(x, epsilon);
   if (thread_index() > 0) return;

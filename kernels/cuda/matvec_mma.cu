@@ -56,7 +56,7 @@ struct WeightPiece<int8_t> {
 template <class Weight, int kRows>
 __global__ void __launch_bounds__(kThreads)
     matvec_mma_kernel(Matrix x, Matrix w, Epilogue epilogue, Matrix y, unsigned row_groups) {
-  using Operand = typename WeightPiece<Weight>::Operand;
+  using Operand = WeightPiece<Weight>::Operand;
   constexpr int kPerLane = kPerCopy<Weight>;
   constexpr int kPerStep = kLanesPerRow * kPerLane;
   const int64_t first_row = blockIdx.x % row_groups * kRows;

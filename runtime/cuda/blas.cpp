@@ -83,9 +83,8 @@ Blas::Plan Blas::make_plan(const Problem& p, const float* bias) const {
   set<int32_t>(operation, CUBLASLT_MATMUL_DESC_TRANSB, p.a_transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
   if (p.has_bias) {
     set<uint32_t>(operation, CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
-    // The heuristic reads only this pointer's alignment. Other biases will share the plan, so it sees the least.
-    const auto* least_aligned =
-        reinterpret_cast<uintptr_t>(bias) & kAlignment ? bias : bias + kAlignment / sizeof(float);
+    // The heuristic reads only this pointer's alignment. Other biases will share the plan, so it sees just 16 bytes.
+    const float* least_aligned = reinterpret_cast<uintptr_t>(bias) & kAlignment ? bias : bias + 4;
     set(operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, least_aligned);
   }
 

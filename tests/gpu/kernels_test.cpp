@@ -55,8 +55,9 @@ class Misaligner final : public ForwardingBackend {
   using ForwardingBackend::ForwardingBackend;
 
   Buffer allocate(size_t bytes) override {
-    const Buffer whole = inner().allocate(bytes + sizeof(float));
-    return {whole, static_cast<float*>(whole.get()) + 1};
+    Buffer whole = inner().allocate(bytes + sizeof(float));
+    float* shifted = static_cast<float*>(whole.get()) + 1;
+    return {std::move(whole), shifted};
   }
 };
 
@@ -207,7 +208,7 @@ TEST_F(CudaKernels, CachedAttentionOverLongSpans) {
 }
 
 TEST_F(CudaKernels, LayerNormOfWideRowsAndOfManyRows) {
-  for (const auto& [rows, cols] : {std::pair{2, 16384}, std::pair{3, 513}, std::pair{513, 129}}) {
+  for (const auto& [rows, cols] : {std::pair{2, 8192}, std::pair{3, 513}, std::pair{513, 129}}) {
     OpCase c;
     const Value x = c.random(c.axis({rows}), cols);
     const Value y = layer_norm(c.g, x, c.weight(1, cols), c.weight(1, cols), 1e-5F);

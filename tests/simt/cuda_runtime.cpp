@@ -1,11 +1,12 @@
 // The stand-in for the CUDA runtime: host memory with a card's bookkeeping, and a card's limits on a launch.
 #include <cuda_runtime.h>
-#include <sanitizer/asan_interface.h>
 
 #include <cstdlib>
 #include <cstring>
 #include <map>
 #include <utility>
+
+#include "tests/simt/sanitizer.h"
 
 struct CUstream_st {};
 
@@ -20,9 +21,9 @@ size_t allocated_bytes = 0;
 int open_accesses = 0;
 std::map<KernelId, size_t> shared_bytes_allowed;
 
-cudaError_t refuse(cudaError_t error, std::string reason) {
+cudaError_t refuse(cudaError_t error, std::string_view reason) {
   last_error = error;
-  last_reason = std::move(reason);
+  last_reason = reason;
   return error;
 }
 
@@ -49,12 +50,12 @@ bool is_device_memory(const void* address, size_t bytes) {
 
 DeviceAccess::DeviceAccess() {
   if (open_accesses++ > 0) return;
-  for (const auto& [start, size] : allocations) ASAN_UNPOISON_MEMORY_REGION(start, size);
+  for (const auto& [start, size] : allocations) unpoison({start, size});
 }
 
 DeviceAccess::~DeviceAccess() {
   if (--open_accesses > 0) return;
-  for (const auto& [start, size] : allocations) ASAN_POISON_MEMORY_REGION(start, size);
+  for (const auto& [start, size] : allocations) poison({start, size});
 }
 
 cudaError_t allow_shared_bytes(KernelId kernel, int bytes) {

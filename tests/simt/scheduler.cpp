@@ -8,11 +8,8 @@
 #include <random>
 #include <span>
 
+#include "tests/simt/sanitizer.h"
 #include "tests/simt/simt.h"
-
-#ifdef __SANITIZE_ADDRESS__
-#include <sanitizer/asan_interface.h>
-#endif
 
 namespace stapes::simt {
 namespace {
@@ -26,22 +23,6 @@ constexpr size_t kStackBytes = (size_t{64} << 10) + 320;
 constexpr int kNanByte = 0xFF;  // repeated, it is a NaN in f32, f16 and bf16
 constexpr size_t kCopyBytes = 16;
 
-struct Stack {
-  const void* bottom = nullptr;
-  size_t bytes = 0;
-};
-
-// AddressSanitizer has to be told which stack is running.
-#ifdef __SANITIZE_ADDRESS__
-void leaving_for(const Stack& next, void** saved) { __sanitizer_start_switch_fiber(saved, next.bottom, next.bytes); }
-void arrived_from(Stack& last, void* saved) { __sanitizer_finish_switch_fiber(saved, &last.bottom, &last.bytes); }
-void forget_frames(const Stack& stack) { ASAN_UNPOISON_MEMORY_REGION(stack.bottom, stack.bytes); }
-#else
-void leaving_for(const Stack& /*next*/, void** /*saved*/) {}
-void arrived_from(Stack& /*last*/, void* /*saved*/) {}
-void forget_frames(const Stack& /*stack*/) {}
-#endif
-
 enum class State : uint8_t { ready, at_warp_instruction, at_barrier, exited };
 
 struct Copy {
@@ -52,7 +33,7 @@ struct Copy {
 
 struct Thread {
   context::fcontext_t resume_point = nullptr;
-  Stack stack;
+  Region stack;
   State state = State::exited;
   void (*instruction)(const LaneOperands&) = nullptr;
   void* operands = nullptr;
@@ -74,7 +55,7 @@ class Scheduler {
       place.block = {block % grid.x, block / grid.x % grid.y, block / grid.x / grid.y};
       run_block();
       if (!fault_) continue;
-      for (const Thread& thread : block_) forget_frames(thread.stack);
+      for (const Thread& thread : block_) unpoison(thread.stack);  // of the frames that never returned
       return fault_;
     }
     return "";
@@ -166,7 +147,7 @@ class Scheduler {
   const std::function<void()>* body_ = nullptr;
   const char* fault_ = nullptr;
   context::fcontext_t own_resume_point_ = nullptr;
-  Stack own_stack_;
+  Region own_stack_;
   std::minstd_rand random_;
 };
 
