@@ -8,6 +8,7 @@ namespace {
 // A panel is then at most 192 KB, and a slab 4.7 MB.
 constexpr int64_t kMaxPanelSteps = 768;
 constexpr int64_t kMaxSlabRows = 1536;
+// Over all of a task's panels.
 constexpr int64_t kMinTaskSteps = 128;
 // Whole tiles and whole panels, and enough rows to repay packing a panel for them.
 constexpr int64_t kRowGrain = 192;
