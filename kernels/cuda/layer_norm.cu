@@ -12,7 +12,8 @@ namespace stapes::cuda {
 namespace {
 
 constexpr int kPieces = 4;
-constexpr int kMostThreads = kMaxLayerNormCols / (kPieces * 4);
+constexpr int kMostThreads = 512;  // at 1,024, the gradient would spill registers
+static_assert(kMostThreads * kPieces * 4 == kMaxLayerNormCols);
 
 Geometry block_per_row(const Matrix& x) { return {{x.rows}, threads_for(x.cols, kPieces * 4), sizeof(BlockReducer)}; }
 
