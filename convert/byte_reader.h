@@ -1,7 +1,6 @@
 // A cursor over the bytes of a file that cannot step outside them.
 #pragma once
 
-#include <cstring>
 #include <string_view>
 
 #include "runtime/error.h"
@@ -39,7 +38,7 @@ class ByteReader {
   template <class Integer>
   Integer read() {
     Integer value;
-    std::memcpy(&value, take(sizeof value).data(), sizeof value);
+    take(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
     return value;
   }
 

@@ -23,8 +23,10 @@ struct Curl {
   }
 
   void* library = open();
+  // NOLINTBEGIN(bugprone-macro-parentheses): the argument is the name being declared
 #define STAPES_CURL(name) \
   decltype(&curl_##name) name = reinterpret_cast<decltype(&curl_##name)>(dlsym(library, "curl_" #name))
+  // NOLINTEND(bugprone-macro-parentheses)
   STAPES_CURL(easy_init);
   STAPES_CURL(easy_cleanup);
   STAPES_CURL(easy_reset);

@@ -1,6 +1,7 @@
 #include "convert/pickle.h"
 
 #include <algorithm>
+#include <cstring>
 #include <map>
 
 namespace stapes {

@@ -132,7 +132,9 @@ def make_legacy_pickle():
         del weights[name]
         old_name = name.replace("parametrizations.weight.original0", "weight_g")
         old_name = old_name.replace("parametrizations.weight.original1", "weight_v")
-        old_name = old_name.replace("layer_norm.weight", "layer_norm.gamma").replace("layer_norm.bias", "layer_norm.beta")
+        old_name = old_name.replace("layer_norm.weight", "layer_norm.gamma").replace(
+            "layer_norm.bias", "layer_norm.beta"
+        )
         weights[old_name] = strided.copy_(tensor)
     torch.save(weights, folder / "pytorch_model.bin", _use_new_zipfile_serialization=False)
 
