@@ -13,7 +13,7 @@
 #include "runtime/error.h"
 #include "runtime/files/model_file.h"
 #include "runtime/tensor.h"
-#include "tests/data/property.h"
+#include "tests/support/property.h"
 #include "tests/support/support.h"
 
 namespace stapes::test {

@@ -9,7 +9,7 @@
 #include "runtime/files/hasher.h"
 #include "runtime/files/model_file.h"
 #include "runtime/tensor.h"
-#include "tests/data/property.h"
+#include "tests/support/property.h"
 #include "tests/files/scoped_variable.h"
 #include "tests/support/support.h"
 

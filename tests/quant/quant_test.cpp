@@ -3,7 +3,7 @@
 #include "kernels/half.h"
 #include "quant/cast.h"
 #include "quant/int8.h"
-#include "tests/data/property.h"
+#include "tests/support/property.h"
 #include "tests/support/support.h"
 
 namespace stapes::test {
