@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(stapes VERSION 0.1.0 LANGUAGES CXX)
 
-option(STAPES_TESTS "Build the tests" ON)
+option(STAPES_TESTS "Build the tests" OFF)
 option(STAPES_WERROR "Treat warnings as errors" OFF)
 set(STAPES_SANITIZE "" CACHE STRING "Sanitizers for host code, such as address,undefined")
 

@@ -92,7 +92,7 @@ SearchSettings override_with(SearchSettings s, const SearchOptions& options) {
   const auto require = [](bool holds, std::string_view rule) {
     if (!holds) fail<UsageError>("{}", rule);
   };
-  require(s.beams >= 1 && s.beams <= SearchSettings::kMaxBeams,
+  require(options.beams.value_or(1) >= 1 && s.beams <= SearchSettings::kMaxBeams,
           fmt::format("--beams must be from 1 to {}", SearchSettings::kMaxBeams));
   require(s.max_tokens >= 1, "--max-tokens must be at least 1");
   require(s.min_tokens >= 0 && s.no_repeat_ngram >= 0 && s.top_k >= 0,

@@ -39,7 +39,7 @@ std::string describe_data(const TrainingSetup& setup, const TrainOptions& option
                   format_duration(seconds_of(setup.train)), setup.dev.size(), format_duration(seconds_of(setup.dev)),
                   options.dev.empty() ? ", held out from them" : "");
   if (!options.crop_s) return line;
-  const auto fills_the_crop = [&](const Example& example) { return example.seconds > *options.crop_s - 1e-3; };
+  const auto fills_the_crop = [&](const Example& example) { return example.seconds > *options.crop_s - 2e-4; };
   const auto cut =
       std::ranges::count_if(setup.train, fills_the_crop) + std::ranges::count_if(setup.dev, fills_the_crop);
   return line + fmt::format("; --crop cuts {} of them to {} s", cut, *options.crop_s);

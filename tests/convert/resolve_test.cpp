@@ -7,7 +7,7 @@
 #include "runtime/error.h"
 #include "runtime/files/model_file.h"
 #include "tests/convert/mock_hub.h"
-#include "tests/files/scoped_variable.h"
+#include "tests/support/scoped_variable.h"
 #include "tests/support/support.h"
 
 namespace stapes::test {

@@ -4,7 +4,7 @@
 
 #include "data/inputs.h"
 #include "runtime/error.h"
-#include "tests/data/property.h"
+#include "tests/support/property.h"
 #include "tests/support/support.h"
 
 namespace stapes {

@@ -7,7 +7,7 @@
 #include "data/ctc_vocabulary.h"
 #include "data/text.h"
 #include "runtime/files/file.h"
-#include "tests/data/property.h"
+#include "tests/support/property.h"
 #include "tests/support/support.h"
 
 namespace stapes {

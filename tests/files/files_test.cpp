@@ -10,7 +10,7 @@
 #include "runtime/files/model_file.h"
 #include "runtime/tensor.h"
 #include "tests/support/property.h"
-#include "tests/files/scoped_variable.h"
+#include "tests/support/scoped_variable.h"
 #include "tests/support/support.h"
 
 namespace stapes::test {

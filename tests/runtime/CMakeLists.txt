@@ -1,0 +1,1 @@
+stapes_test(runtime_tests SOURCES runtime_test.cpp LIBRARIES stapes_runtime)

@@ -1,0 +1,40 @@
+// The tiny random checkpoints of tests/reference, loaded on the back end under test.
+#pragma once
+
+#include "tasks/model.h"
+#include "tests/backend/test_backend.h"
+#include "tests/support/support.h"
+
+namespace stapes::test {
+
+class TinyModelTest : public BackendTest {
+ protected:
+  Model load(const std::string& name, DType type = DType::f32);
+
+ private:
+  ScratchDir converted_;
+  Reporter quiet_;
+};
+
+// For every token of one text, without a cache.
+std::vector<float> logits_of(const Model& decoder, const std::vector<int32_t>& ids);
+
+// A safetensors file of reference values.
+class Expected {
+ public:
+  explicit Expected(const std::string& relative) : file_(fixture("reference/" + relative)) {}
+
+  bool has(const std::string& name) const { return file_.find(name) != nullptr; }
+  template <class T = float>
+  std::vector<T> get(const std::string& name) const {
+    const std::string_view bytes = file_.tensors().at(name).bytes;
+    std::vector<T> values(bytes.size() / sizeof(T));
+    bytes.copy(reinterpret_cast<char*>(values.data()), bytes.size());
+    return values;
+  }
+
+ private:
+  SafetensorsFile file_;
+};
+
+}  // namespace stapes::test
