@@ -37,22 +37,33 @@ void set(cublasLtMatmulPreference_t preference, cublasLtMatmulPreferenceAttribut
 }  // namespace
 
 void Blas::multiply(DType operands, const Factor& a, const Factor& b, const Epilogue& epilogue, const Matrix& y) {
-  const auto padded = [](int64_t count, DType dtype) { return round_up(count, kAlignment / size_of(dtype)); };
-  const int64_t m = y.rows;
-  const int64_t n = y.cols;
-  const int64_t k = padded(std::max<int64_t>(a.transposed ? a.matrix.rows : a.matrix.cols, 1), operands);
-  const Matrix left =
-      a.transposed ? gpu_.stage(a.matrix, operands, k, padded(m, operands)) : gpu_.stage(a.matrix, operands, m, k);
-  const Matrix right =
-      b.transposed ? gpu_.stage(b.matrix, operands, n, k) : gpu_.stage(b.matrix, operands, k, padded(n, operands));
+  const int64_t step = kAlignment / size_of(operands);
+  const int64_t m = a.transposed ? round_up(y.rows, step) : y.rows;
+  const int64_t n = round_up(y.cols, step);
+  const int64_t k = round_up(std::max<int64_t>(a.transposed ? a.matrix.rows : a.matrix.cols, 1), step);
+  const Matrix left = a.transposed ? gpu_.stage(a.matrix, operands, k, m) : gpu_.stage(a.matrix, operands, m, k);
 
   // cuBLASLt can add the bias and the residual itself, but has no exact GELU to put between them.
-  const bool in_place = has_aligned_rows(y);
+  const bool in_place = m == y.rows && n == y.cols && is_aligned(y.data);
   const bool fused =
       in_place && epilogue.activation == Activation::none && is_aligned(epilogue.bias) && is_aligned(epilogue.residual);
-  const Matrix sums = in_place ? y : gpu_.scratch(DType::f32, m, padded(n, DType::f32));
-  run({operands, a.transposed, b.transposed, fused && epilogue.bias, m, n, k, left.cols, right.cols, sums.cols},
-      left.data, right.data, fused ? epilogue : Epilogue(), sums.f32());
+  const Matrix sums = in_place ? y : gpu_.scratch(DType::f32, m, n);
+  const auto compute_columns = [&](const Matrix& factor, int64_t first, int64_t count) {
+    const Matrix right = b.transposed ? gpu_.stage(factor, operands, count, k) : gpu_.stage(factor, operands, k, count);
+    run({operands, a.transposed, b.transposed, fused && epilogue.bias, m, count, k, left.cols, right.cols, sums.cols},
+        left.data, right.data, fused ? epilogue : Epilogue(), sums.f32() + first);
+  };
+
+  if (b.transposed && b.matrix.dtype == operands && n != y.cols && n > step) {
+    // Weights that need no rounding stay where they are, and only their last few rows are copied to be padded.
+    const int64_t bulk = n - step;
+    const Matrix head = {b.matrix.data, operands, bulk, b.matrix.cols};
+    const Matrix tail = {static_cast<std::byte*>(head.data) + head.bytes(), operands, y.cols - bulk, head.cols};
+    compute_columns(head, 0, bulk);
+    compute_columns(tail, bulk, step);
+  } else {
+    compute_columns(b.matrix, 0, n);
+  }
   if (!fused) apply_epilogue(gpu_.stream(), sums, epilogue, y);
 }
 

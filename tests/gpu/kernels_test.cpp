@@ -115,6 +115,8 @@ TEST_F(CudaKernels, LinearAtTheEdgesOfEachVariant) {
            Shape{"matvec_f32", DType::f16, 5, 9, 261},
            Shape{"matvec_f32", DType::f32, 16, 5, 520},
            Shape{"cublaslt", DType::f16, 17, 16, 96},
+           Shape{"cublaslt", DType::f16, 17, 20, 96},
+           Shape{"cublaslt", DType::f32, 18, 7, 5},
            Shape{"cublaslt", DType::i8, 65, 17, 64},
        }) {
     SCOPED_TRACE(fmt::format("{} {}x{}x{}", name_of(s.dtype), s.rows, s.n, s.k));

@@ -1,5 +1,5 @@
 // The stand-in for cuBLASLt: a plain column-major product that holds its caller to the documented rules, and to every
-// promise of alignment that the caller made to the heuristic. It also refuses strides that would miss the fast kernels.
+// promise of alignment that the caller made to the heuristic. It also refuses shapes that would miss the fast kernels.
 #include <cublasLt.h>
 
 #include <cstring>
@@ -80,8 +80,8 @@ cublasStatus_t check_problem(const cublasLtOperation& op, const cublasLtLayout& 
     return refuse(CUBLAS_STATUS_INVALID_VALUE, "the shapes do not agree");
   }
   for (const cublasLtLayout& layout : {a, b, c, d}) {
-    if (layout.stride * layout.element_bytes() % 16 != 0) {
-      return refuse(CUBLAS_STATUS_NOT_SUPPORTED, "a leading dimension is not a multiple of 16 bytes");
+    if (layout.stride * layout.element_bytes() % 16 != 0 || layout.rows * layout.element_bytes() % 16 != 0) {
+      return refuse(CUBLAS_STATUS_NOT_SUPPORTED, "a column or a leading dimension is not a multiple of 16 bytes");
     }
   }
   return CUBLAS_STATUS_SUCCESS;
