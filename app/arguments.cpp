@@ -3,32 +3,28 @@
 
 #include <CLI/CLI.hpp>
 
+#include "app/config_file.h"
 #include "runtime/error.h"
 
 namespace stapes::app {
 namespace {
 
-// A config file has the flags of the chosen command as its keys, in no section.
+// CLI11's own reader takes only a part of TOML, and wants a section for each command.
 class CommandConfig final : public CLI::ConfigBase {
  public:
   explicit CommandConfig(const CLI::App& app) : app_(app) {}
 
   std::vector<CLI::ConfigItem> from_config(std::istream& input) const override {
-    std::string text(std::istreambuf_iterator<char>(input), {});
-    if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
-    std::istringstream lines(text);
-    std::vector<CLI::ConfigItem> entries = ConfigBase::from_config(lines);
-    for (const CLI::App* command : app_.get_subcommands()) {
-      for (CLI::ConfigItem& item : entries) {
-        std::ranges::replace(item.name, '_', '-');
-        if (!item.parents.empty() || !command->get_option_no_throw("--" + item.name)) {
-          fail<UsageError>("{}: \"{}\" is not an option of stapes {}", app_.get_config_ptr()->results().front(),
-                           item.fullname(), command->get_name());
+    std::vector<CLI::ConfigItem> options;
+    for (const ConfigEntry& entry : read_config(input, app_.get_config_ptr()->results().front())) {
+      for (const CLI::App* command : app_.get_subcommands()) {
+        if (!command->get_option_no_throw("--" + entry.flag)) {
+          fail<UsageError>("{}: {} is not an option of stapes {}", entry.where, entry.flag, command->get_name());
         }
-        item.parents = {command->get_name()};
+        options.push_back({{command->get_name()}, entry.flag, entry.values});
       }
     }
-    return entries;
+    return options;
   }
 
  private:
@@ -141,7 +137,7 @@ void add_train_options(CLI::App& c, Arguments& a) {
   c.add_option("--minutes", t.minutes, "For the whole command")->check(within(0.001, 1e7));
 
   c.option_defaults()->group("Adapter and data");
-  c.add_option("--layer", t.layer, "The encoder state to read; -1 is its output");
+  c.add_option("--layer", t.layer, "The encoder state to read; -1 is its output (default: two thirds up)");
   c.add_option("--pool", t.pool, "Encoder frames averaged into one")->check(within(1, 64));
   c.add_option("--positions", t.positions, "true or false: tell the adapter where each frame is");
   c.add_option("--crop", t.crop_s, "Train on only the first seconds of each clip")->check(within(0.1, 300));
@@ -151,7 +147,8 @@ void add_train_options(CLI::App& c, Arguments& a) {
   c.option_defaults()->group("Optimizer")->always_capture_default();
   c.add_option("--batch-frames", t.batch.frames, "Most encoder frames in a batch, at 50 a second")->check(count(1));
   c.add_option("--accumulate", t.accumulate, "Batches in a step")->check(within(1, 4096));
-  c.add_option("--learning-rate", t.learning_rate, "At its peak")->check(within(0, 1));
+  c.add_option("--learning-rate", t.learning_rate, "At its peak (default: 5e-4 for a decoder of width 768)")
+      ->check(within(0, 1));
   c.add_option("--warmup", t.warmup, "Steps to reach that peak")->check(count(0));
   c.add_option("--beta2", t.optimizer.beta2, "Of AdamW")->check(within(0, 0.99999));
   c.add_option("--weight-decay", t.optimizer.weight_decay, "Of AdamW")->check(within(0, 10));
@@ -208,6 +205,15 @@ void add_commands(CLI::App& app, Arguments& a) {
       .add_option("MODEL", a.model, "A stapes file, a Hugging Face folder or a hub id");
 }
 
+// CLI11 would read 010 as eight.
+void read_integers_as_decimal(CLI::App& command) {
+  for (CLI::Option* option : command.get_options()) {
+    if (option->get_type_name().find("INT") == std::string::npos) continue;
+    option->transform(
+        [](std::string text) { return text.erase(0, std::min(text.find_first_not_of('0'), text.size() - 1)); });
+  }
+}
+
 }  // namespace
 
 std::optional<Arguments> parse_arguments(int argc, const char* const* argv) {
@@ -219,6 +225,8 @@ std::optional<Arguments> parse_arguments(int argc, const char* const* argv) {
   app.config_formatter(std::make_shared<CommandConfig>(app));
   app.require_subcommand(0, 1);
   add_commands(app, arguments);
+  for (CLI::App* command : app.get_subcommands({})) read_integers_as_decimal(*command);
+  const auto config_file = [&] { return app.count("--config") > 0 ? app.get_config_ptr()->results().front() : ""; };
   const auto help_hint = [&] {
     return fmt::format("see stapes {}--help",
                        app.get_subcommands().empty() ? "" : app.get_subcommands().front()->get_name() + " ");
@@ -231,10 +239,12 @@ std::optional<Arguments> parse_arguments(int argc, const char* const* argv) {
   } catch (const CLI::FileError& error) {
     fail("{}", error.what());
   } catch (const CLI::ParseError& error) {
-    fail<UsageError>("{}; {}", error.what(), help_hint());
+    fail<UsageError>("{}{}; {}", error.what(), config_file().empty() ? "" : " (with " + config_file() + ")",
+                     help_hint());
   }
   if (app.get_subcommands().empty()) fail<UsageError>("a command is needed\n\n{}", app.help());
   arguments.command = app.get_subcommands().front()->get_name();
+  arguments.config = config_file();
   arguments.transcribe.search.seed = arguments.seed;
   arguments.transcribe.batch = arguments.batch;
   return arguments;

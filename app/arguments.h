@@ -12,6 +12,7 @@ struct Arguments {
   std::string model;
   std::vector<std::string> inputs;
   std::string output;
+  std::string config;
 
   DeviceOptions device;
   std::string type;

@@ -79,6 +79,7 @@ class Commands {
   void train() {
     TrainOptions options = a_.train;
     options.output = a_.output;
+    options.config = a_.config;
     options.resume = a_.resume;
     options.force = a_.force;
     options.seed = a_.seed;
@@ -137,11 +138,12 @@ class Commands {
 
   void claim_output(std::span<const Row> rows) const {
     if (a_.output.empty()) return;
-    std::vector<std::filesystem::path> inputs = {a_.model, a_.transcribe.encoder, a_.transcribe.decoder};
-    inputs.insert(inputs.end(), a_.inputs.begin(), a_.inputs.end());
-    for (const Row& row : rows) inputs.emplace_back(row.audio);
-    require_writable(a_.output, inputs);
-    if (!a_.force) require_not_trained(a_.output);
+    OutputRules rules{.inputs = {a_.model, a_.config, a_.transcribe.encoder, a_.transcribe.decoder},
+                      .replaces_trained = a_.force,
+                      .replaces_model = a_.command == "convert"};
+    rules.inputs.insert(rules.inputs.end(), a_.inputs.begin(), a_.inputs.end());
+    rules.add_audio_of(rows);
+    stapes::claim_output(a_.output, rules);
   }
 
   void transcribe(std::span<const Row> rows, const Transcriber::Sink& sink) {

@@ -7,6 +7,7 @@
 #include <atomic>
 #include <csignal>
 #include <cstdio>
+#include <ctime>
 
 #include "runtime/files/descriptor.h"
 #include "tasks/units.h"
@@ -14,7 +15,16 @@
 namespace stapes::app {
 namespace {
 
-std::atomic<bool> stop_requested = false;
+std::atomic<time_t> stop_requested_at = 0;
+
+// One Ctrl-C can arrive twice, as when timeout(1) signals a process and then its group.
+void on_signal(int signal) {
+  time_t first = 0;
+  const time_t now = std::time(nullptr);
+  if (stop_requested_at.compare_exchange_strong(first, now) || now < first + 2) return;
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
+}
 
 void write_error(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
 
@@ -69,13 +79,12 @@ void Terminal::progress(std::string_view task, double fraction, std::string_view
 
 bool Terminal::should_stop() {
   if (!catches_signals_) {
-    struct sigaction action{};
-    action.sa_handler = [](int /*signal*/) { stop_requested = true; };
-    action.sa_flags = SA_RESETHAND | SA_RESTART;
-    for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
+    std::signal(SIGINT, on_signal);
+    std::signal(SIGTERM, on_signal);
+    if (std::signal(SIGHUP, on_signal) == SIG_IGN) std::signal(SIGHUP, SIG_IGN);  // nohup asked for that
     catches_signals_ = true;
   }
-  return stop_requested;
+  return stop_requested_at != 0;
 }
 
 }  // namespace stapes::app

@@ -21,7 +21,8 @@ class Terminal final : public Reporter {
   // A bar on a terminal, and otherwise a line now and then. Work that ends within a moment shows nothing.
   void progress(std::string_view task, double fraction, std::string_view detail) override;
 
-  // From the first call on, Ctrl-C and SIGTERM only ask to stop. A second one ends the process.
+  // From the first call on, Ctrl-C, SIGTERM and a hang-up only ask to stop. Another, some seconds later, ends the
+  // process.
   bool should_stop() override;
 
  private:

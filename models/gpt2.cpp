@@ -21,7 +21,7 @@ Gpt2::Gpt2(const Config& config) : tied_(config.flag("tie_word_embeddings", true
   transformer.attention.causal = true;
   vocabulary = config.size("vocab_size", 50257);
   max_positions = config.size("n_positions", 1024);
-  default_start_token = default_end_token = 50256;
+  text_boundary = "<|endoftext|>";
 }
 
 Value Gpt2::hidden(Graph& g, Value tokens, Value positions, const BlockHooks& hooks) const {

@@ -17,9 +17,7 @@ class TextDecoder {
   TransformerConfig transformer;
   int vocabulary = 0;
   int max_positions = 0;
-  // For a config that names neither.
-  int default_start_token = 0;
-  int default_end_token = 0;
+  std::string text_boundary;  // the token that starts and ends a text, for a config that names none
 };
 
 }  // namespace stapes

@@ -6,6 +6,7 @@
 #include "data/text.h"
 #include "models/config.h"
 #include "runtime/error.h"
+#include "runtime/files/json.h"
 
 namespace stapes {
 namespace {
@@ -19,16 +20,17 @@ BaseReference read_base(const json& stored) {
 }
 
 std::string dump(const BaseReference& base) {
-  const json stored = {{"source", base.source}, {"base_id", base.base_id}, {"type", base.type}, {"file", base.file}};
-  return stored.dump(-1, ' ', false, json::error_handler_t::replace);
+  return to_text({{"source", base.source}, {"base_id", base.base_id}, {"type", base.type}, {"file", base.file}});
 }
 
-// A copy beside the adapter comes first, so that a folder holding all three files works wherever it is moved.
+// A file or folder that is gone is looked for beside the adapter, so that the three can be moved together.
 std::string where_it_was(const ModelFile& adapter, const BaseReference& base) {
-  if (base.file.empty()) return base.source;
-  for (const fs::path& file : {adapter.path().parent_path() / fs::path(base.file).filename(), fs::path(base.file)}) {
-    std::error_code ignored;
-    if (fs::is_regular_file(file, ignored)) return file;
+  for (const fs::path recorded : {base.file, base.source}) {
+    if (!recorded.is_absolute()) continue;
+    for (const fs::path& place : {recorded, adapter.path().parent_path() / recorded.filename()}) {
+      std::error_code absent;
+      if (fs::exists(place, absent)) return place;
+    }
   }
   return base.source;
 }

@@ -4,6 +4,7 @@
 
 #include "runtime/devices.h"
 #include "runtime/error.h"
+#include "runtime/files/json.h"
 #include "tasks/adapter.h"
 
 namespace stapes {
@@ -45,15 +46,13 @@ Json describe_adapter(const ModelFile& file) {
           {"decoding", to_generation_config(info.search)}};
 }
 
-std::string dump(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }
-
 std::string as_lines(const Json& facts, const std::string& indent = "") {
   std::string lines;
   for (const auto& [key, value] : facts.items()) {
     if (value.is_object()) {
       lines += indent + key + "\n" + as_lines(value, indent + "  ");
     } else {
-      lines += fmt::format("{:24}{}\n", indent + key, value.is_string() ? value.get<std::string>() : dump(value));
+      lines += fmt::format("{:24}{}\n", indent + key, value.is_string() ? value.get<std::string>() : to_text(value));
     }
   }
   return lines;
@@ -76,7 +75,7 @@ std::string describe(const ModelFile& file, bool as_json) {
     by_type[std::string(name_of(matrix.dtype))] += matrix.size();
   }
   facts.update(Json{{"parameters", total}, {"parameters_by_type", by_type}, {"bytes", file.mapping().bytes().size()}});
-  return as_json ? dump(facts) + "\n" : as_lines(facts);
+  return as_json ? to_text(facts) + "\n" : as_lines(facts);
 }
 
 std::string describe_devices(bool as_json) {
@@ -86,7 +85,7 @@ std::string describe_devices(bool as_json) {
     devices.push_back({{"name", device.name}, {"usable", device.usable}, {"detail", device.detail}});
     lines += fmt::format("{:8}{}{}\n", device.name, device.usable ? "" : "not used: ", device.detail);
   }
-  return as_json ? dump({{"devices", devices}}) + "\n" : lines;
+  return as_json ? to_text({{"devices", devices}}) + "\n" : lines;
 }
 
 }  // namespace stapes

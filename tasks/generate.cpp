@@ -4,48 +4,69 @@
 
 #include "models/config.h"
 #include "runtime/error.h"
+#include "runtime/files/json.h"
 #include "tasks/decoding/scheduler.h"
 
 namespace stapes {
 namespace {
 
-nlohmann::json generation_config_of(const Model& decoder) {
+// Without a generation config, transformers reads the same keys from the model's config.
+nlohmann::json generation_config_of(const Model& decoder, const Tokenizer& tokenizer) {
   const ModelFile& file = decoder.file();
   if (file.metadata().contains("generation")) return file.json("generation");
   nlohmann::json config = file.json("config");
-  // Older releases of transformers wrote this default into every config, and newer ones read it as "not set".
-  if (config.contains("max_length") && config["max_length"] == 20) config.erase("max_length");
-  config.emplace("bos_token_id", decoder.decoder().default_start_token);
-  config.emplace("eos_token_id", decoder.decoder().default_end_token);
+  const std::vector<int32_t> boundary = tokenizer.encode(decoder.decoder().text_boundary);
+  if (boundary.size() == 1) config.emplace("eos_token_id", boundary.front());
   return config;
+}
+
+// A config made for another vocabulary can name ids that do not exist. Then the tokenizer knows better.
+std::vector<int32_t> special_tokens(const Model& decoder, const Tokenizer& tokenizer, const char* key) {
+  return blaming(decoder.name(), [&] {
+    const nlohmann::json config = generation_config_of(decoder, tokenizer);
+    const auto is_unknown = [&](int32_t token) { return token >= decoder.decoder().vocabulary; };
+    std::vector<int32_t> tokens = Config(config).integers(key, {}, 0, Config::kMaxSize);
+    std::erase_if(tokens, is_unknown);
+    if (!tokens.empty()) return tokens;
+    tokens = tokenizer.encode(decoder.decoder().text_boundary);
+    if (tokens.size() != 1 || is_unknown(tokens.front())) {
+      fail("its config has no {} within its vocabulary, and its tokenizer has no {}", key,
+           decoder.decoder().text_boundary);
+    }
+    return tokens;
+  });
+}
+
+bool prompts_get_a_start_token(const Model& decoder) {
+  const nlohmann::json config =
+      parse_json_object(decoder.file().asset("tokenizer_config.json").value_or("{}"), "tokenizer_config.json");
+  return Config(config).flag("add_bos_token", false);
 }
 
 }  // namespace
 
-SearchSettings search_settings_of(const Model& decoder, int prompt_tokens) {
-  return blaming(decoder.name(), [&] { return read_search_settings(generation_config_of(decoder), prompt_tokens); });
+int32_t start_token_of(const Model& decoder, const Tokenizer& tokenizer) {
+  return special_tokens(decoder, tokenizer, "bos_token_id").front();
 }
 
-int32_t start_token_of(const Model& decoder) {
-  return blaming(decoder.name(), [&] {
-    const nlohmann::json config = generation_config_of(decoder);
-    const int token = Config(config).integer("bos_token_id", -1, 0, decoder.decoder().vocabulary - 1);
-    if (token < 0) fail("its config has no bos_token_id, so there is no token to start a text with");
-    return token;
-  });
+std::vector<int32_t> end_tokens_of(const Model& decoder, const Tokenizer& tokenizer) {
+  return special_tokens(decoder, tokenizer, "eos_token_id");
 }
 
 Continuation generate(const Model& decoder, std::string_view prompt, const SearchOptions& options) {
   Scheduler scheduler(decoder);
   const std::unique_ptr<Tokenizer> tokenizer = tokenizer_of(decoder.file());
-  DecodeRequest request{.prompt = blaming("the prompt", [&] { return tokenizer->encode(prompt); }),
-                        .random = Random(options.seed)};
-  if (request.prompt.empty()) request.prompt = {start_token_of(decoder)};
-  request.settings = override_with(search_settings_of(decoder, static_cast<int>(request.prompt.size())), options);
-
   Decoded decoded;
-  request.on_done = [&](Decoded result) { decoded = std::move(result); };
+  DecodeRequest request{.prompt = blaming("the prompt", [&] { return tokenizer->encode(prompt); }),
+                        .random = Random(options.seed),
+                        .on_done = [&](Decoded result) { decoded = std::move(result); }};
   blaming(decoder.name(), [&] {
+    if (request.prompt.empty() || prompts_get_a_start_token(decoder)) {
+      request.prompt.insert(request.prompt.begin(), start_token_of(decoder, *tokenizer));
+    }
+    const int prompt_tokens = static_cast<int>(request.prompt.size());
+    request.settings =
+        override_with(read_search_settings(generation_config_of(decoder, *tokenizer), prompt_tokens), options);
     scheduler.admit({request});
     while (scheduler.active() > 0) scheduler.step();
     if (!decoded.error.empty()) throw Error(decoded.error);

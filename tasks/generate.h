@@ -6,10 +6,9 @@
 
 namespace stapes {
 
-// The model's generation config, or what transformers would take from its config if it has none.
-SearchSettings search_settings_of(const Model& decoder, int prompt_tokens);
-// The token that a text starts with.
-int32_t start_token_of(const Model& decoder);
+// The token that a text starts with, and those that end one; at least one.
+int32_t start_token_of(const Model& decoder, const Tokenizer& tokenizer);
+std::vector<int32_t> end_tokens_of(const Model& decoder, const Tokenizer& tokenizer);
 
 struct Continuation {
   std::string text;  // without the prompt

@@ -1,7 +1,7 @@
 // Transcribes rows into a manifest, in a way that can go on after a crash.
 //
-// Finished rows are appended to OUTPUT.partial. The manifest itself appears whole at the end. Each row carries a
-// fingerprint of the model, settings and inputs, by which a resumed run refuses to mix two kinds of result.
+// Finished rows are appended to OUTPUT.partial. The manifest itself appears whole at the end. Each row's "run" is a
+// stamp of the model and settings, which a resumed run must share, and a stamp of its clip.
 #pragma once
 
 #include "tasks/transcriber.h"

@@ -5,31 +5,48 @@
 
 namespace stapes {
 namespace fs = std::filesystem;
+namespace {
 
-void require_writable(const fs::path& output, std::span<const fs::path> inputs) {
-  std::error_code ignored;
-  if (!output.has_filename() || fs::is_directory(output, ignored))
-    fail("{}: it is a folder; -o names a file", output.string());
-  if (fs::exists(output, ignored)) {
-    if (!fs::is_regular_file(output, ignored)) fail("{}: it is not a regular file; -o names a file", output.string());
-    for (const fs::path& input : inputs) {
-      if (fs::equivalent(output, input, ignored)) fail("{}: it is also an input; choose another -o", output.string());
-    }
+std::optional<FileKind> stapes_kind(const fs::path& file) {
+  try {
+    return ModelFile(file).kind();
+  } catch (const Error&) {
+    return std::nullopt;
   }
-  if (output.has_parent_path()) make_folders(output.parent_path());
-  const AtomicFile trial(output);
 }
 
-void require_not_trained(const fs::path& output) {
-  FileKind kind = FileKind::model;
-  try {
-    kind = ModelFile(output).kind();
-  } catch (const Error&) {
-    return;  // it is absent, or no stapes file
+void require_replaceable(const fs::path& output, const OutputRules& rules) {
+  const std::string name = output.string();
+  if (!fs::is_regular_file(output)) fail("{}: it is a folder, a pipe or a device; -o names a file", name);
+  const std::optional<FileKind> kind = stapes_kind(output);
+  const fs::path ending = output.extension();
+  const bool may_be_checkpoint_part =
+      !kind && (ending == ".json" || ending == ".txt" || ending == ".bin" || ending == ".safetensors");
+  const fs::path folder = fs::absolute(output).parent_path();
+  for (const fs::path& input : rules.inputs) {
+    std::error_code absent;
+    if (fs::equivalent(output, input, absent) || (may_be_checkpoint_part && fs::equivalent(folder, input, absent))) {
+      fail("{}: it is also an input; choose another -o", name);
+    }
   }
-  if (kind != FileKind::model) {
-    fail("{}: it is a trained {}; choose another -o, or replace it with --force", output.string(), name_of(kind));
+  if (kind == FileKind::model && !rules.replaces_model) fail("{}: it is a stapes model; choose another -o", name);
+  if (kind && kind != FileKind::model && !rules.replaces_trained) {
+    fail("{}: it is a trained {}; choose another -o, or replace it with --force", name, name_of(*kind));
   }
+}
+
+}  // namespace
+
+void OutputRules::add_audio_of(std::span<const Row> rows) {
+  for (const Row& row : rows) inputs.emplace_back(row.audio);
+}
+
+void claim_output(const fs::path& output, const OutputRules& rules) {
+  if (output == "-" || !output.has_filename()) fail<UsageError>("-o is \"{}\", but names a file", output.string());
+  std::error_code absent;
+  if (fs::exists(output, absent)) require_replaceable(output, rules);
+  if (output.has_parent_path()) make_folders(output.parent_path());
+  const AtomicFile trial(output);
 }
 
 }  // namespace stapes

@@ -2,13 +2,21 @@
 #pragma once
 
 #include <filesystem>
-#include <span>
+#include <vector>
+
+#include "data/manifest.h"
 
 namespace stapes {
 
-// The path must not be a folder or one of the inputs, and a file must be possible there. Creates the folders above it.
-void require_writable(const std::filesystem::path& output, std::span<const std::filesystem::path> inputs);
-// An adapter or a checkpoint cannot be made again from the inputs, so only --force may replace one.
-void require_not_trained(const std::filesystem::path& output);
+struct OutputRules {
+  std::vector<std::filesystem::path> inputs;  // a folder stands for the checkpoint in it
+  bool replaces_trained = false;              // an adapter or a checkpoint cannot be made again from the inputs
+  bool replaces_model = false;                // a model file may be some adapter's base
+
+  void add_audio_of(std::span<const Row> rows);
+};
+
+// Fails unless a file may and can be written there. Creates the folders above it.
+void claim_output(const std::filesystem::path& output, const OutputRules& rules);
 
 }  // namespace stapes

@@ -48,7 +48,9 @@ struct NormalizedRow {
       for (int i = 0; i < 4; ++i) pieces[piece][i] = col + i < x.cols ? pieces[piece][i] - mean : 0;
       squares += dot(pieces[piece], pieces[piece]);
     });
-    inverse_deviation = rsqrtf(block.sum(squares) / x.cols + epsilon);
+    const float variance = block.sum(squares) / x.cols;
+    // The last term makes an overflow a NaN; otherwise it would give a row of plausible zeros.
+    inverse_deviation = rsqrtf(variance + epsilon) + 0 * variance;
     for_own_pieces(x.cols, [&](int piece, int /*col*/) { pieces[piece] = pieces[piece] * inverse_deviation; });
   }
 };

@@ -63,6 +63,13 @@ void make_folders(const fs::path& path) {
   if (error) fail_to("create the folder", path, error.value());
 }
 
+void Descriptor::lock_or_fail() const {
+  // A file system without locks gives another error, and there the work goes ahead.
+  if (flock(fd_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    fail("{}: another stapes is writing it; wait for that one, or choose another -o", path_.string());
+  }
+}
+
 Descriptor lock_file(const fs::path& path) {
   make_folders(fs::absolute(path).parent_path());
   Descriptor file(path, O_RDWR | O_CREAT);

@@ -23,6 +23,8 @@ class Descriptor {
   void write_at(uint64_t offset, std::string_view bytes) const;
   void truncate(uint64_t size) const;
   void sync() const;
+  // Holds the file against other processes until it is closed.
+  void lock_or_fail() const;
 
  private:
   int fd_;

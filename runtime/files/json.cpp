@@ -34,4 +34,8 @@ nlohmann::json parse_json_object(std::string_view text, std::string_view origin)
   }
 }
 
+std::string to_text(const nlohmann::ordered_json& value) {
+  return value.dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace);
+}
+
 }  // namespace stapes

@@ -86,6 +86,11 @@ void Scheduler::write_memory(const std::list<Sequence>& admitted, const Matrix& 
   memory_->run();
 }
 
+void Scheduler::release(const Sequence& sequence) {
+  cache_.release(sequence.frame_slots);
+  cache_.release(sequence.text_slots);
+}
+
 void Scheduler::admit(std::vector<DecodeRequest> requests, const Matrix& features) {
   std::list<Sequence> admitted;
   int64_t slots = 0;
@@ -99,7 +104,12 @@ void Scheduler::admit(std::vector<DecodeRequest> requests, const Matrix& feature
     cache_.take(sequence.request.frames, sequence.frame_slots);
     cache_.take(text_slots_needed(sequence.request.prompt, sequence.request.settings), sequence.text_slots);
   }
-  if (memory_) write_memory(admitted, features);
+  try {
+    if (memory_) write_memory(admitted, features);
+  } catch (...) {
+    for (const Sequence& sequence : admitted) release(sequence);
+    throw;
+  }
 
   while (!admitted.empty()) {
     const auto same_adapter = [&](const Sequence& s) { return s.request.adapter == admitted.front().request.adapter; };
@@ -192,8 +202,7 @@ void Scheduler::step() {
       continue;
     }
     if (decoded.error.empty()) decoded.hypothesis = sequence->search.result();
-    cache_.release(sequence->frame_slots);
-    cache_.release(sequence->text_slots);
+    release(*sequence);
     ended.emplace_back(std::move(sequence->request), std::move(decoded));
     sequence = sequences_.erase(sequence);
   }

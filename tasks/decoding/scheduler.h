@@ -63,6 +63,7 @@ class Scheduler {
   Sequence make_sequence(DecodeRequest request) const;
   void attach_cache(Program& program);
   void write_memory(const std::list<Sequence>& admitted, const Matrix& features);
+  void release(const Sequence& sequence);
   void pack(Sequence& sequence);
   void run_step();
   void advance(Sequence& sequence, std::span<const TopLogits> rows);

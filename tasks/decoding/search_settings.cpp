@@ -14,7 +14,7 @@ SearchSettings read_search_settings(const nlohmann::json& generation_config, int
   for (const char* key : {"bad_words_ids", "begin_suppress_tokens", "exponential_decay_length_penalty",
                           "force_words_ids", "forced_bos_token_id", "forced_eos_token_id", "guidance_scale", "min_p",
                           "penalty_alpha", "sequence_bias", "stop_strings", "suppress_tokens"}) {
-    config.expect(key, "null");
+    if (!config.has(key) || generation_config[key] != nlohmann::json::array()) config.expect(key, "null");
   }
   for (const char* key : {"num_beam_groups", "typical_p"}) config.expect(key, "1");
   for (const char* key : {"epsilon_cutoff", "eta_cutoff"}) config.expect(key, "0");
@@ -24,7 +24,9 @@ SearchSettings read_search_settings(const nlohmann::json& generation_config, int
   SearchSettings s;
   s.beams = config.integer("num_beams", 1, 1, SearchSettings::kMaxBeams);
   s.kind = config.flag("do_sample", false) ? SearchKind::sample : s.beams > 1 ? SearchKind::beam : SearchKind::greedy;
-  if (config.has("max_length")) s.max_tokens = std::max(1, count("max_length", 0) - prompt_tokens);
+  if (s.kind == SearchKind::sample) config.expect("num_beams", "1");
+  // transformers takes its own default, 20, to mean new tokens, and any other length to count the prompt.
+  if (const int length = count("max_length", 20); length != 20) s.max_tokens = std::max(1, length - prompt_tokens);
   s.max_tokens = config.size("max_new_tokens", s.max_tokens);
   s.min_tokens = count("min_new_tokens", std::max(0, count("min_length", 0) - prompt_tokens));
   s.length_penalty = config.number("length_penalty", 1);

@@ -7,7 +7,7 @@
 namespace stapes {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Position, step, epoch, batch, seconds, best_loss, best_step, checks_without_gain,
-                                   log_bytes)
+                                   plateau_step, log_bytes)
 
 namespace {
 

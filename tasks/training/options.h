@@ -24,6 +24,7 @@ struct TrainOptions {
   ManifestOptions manifest;
   std::filesystem::path output;
   std::filesystem::path init;
+  std::filesystem::path config;  // that these options came from
   bool resume = false;
   bool force = false;
 
@@ -42,7 +43,7 @@ struct TrainOptions {
   BatchLimits batch;
   int accumulate = 1;
 
-  float learning_rate = 5e-4F;
+  std::optional<float> learning_rate;
   std::optional<int64_t> warmup;
   AdamWSettings optimizer{.beta2 = 0.98F, .weight_decay = 0.01F};
   float dropout = 0.1F;

@@ -8,10 +8,12 @@ namespace {
 constexpr int64_t kDefaultEpochs = 30;
 constexpr int64_t kFewestDefaultSteps = 600;  // a small set needs more passes before the adapter starts to listen
 
+double ratio(int64_t part, int64_t whole) { return static_cast<double>(part) / static_cast<double>(whole); }
+
 }  // namespace
 
-Schedule::Schedule(const TrainOptions& options, int64_t batches_in_epoch, int64_t dev_batches)
-    : peak_rate_(options.learning_rate), steps_(options.steps) {
+Schedule::Schedule(const TrainOptions& options, float peak_rate, int64_t batches_in_epoch, int64_t dev_batches)
+    : peak_rate_(peak_rate), steps_(options.steps) {
   const auto steps_in = [&](int64_t epochs) {
     return (epochs * batches_in_epoch + options.accumulate - 1) / options.accumulate;
   };
@@ -30,17 +32,37 @@ double Schedule::time_share(const Position& at) const {
   return seconds_ ? std::min(1.0, (at.seconds + reserve_s_) / *seconds_) : 0;
 }
 
+// At a high learning rate, noise hides the last gains. So a plateau starts a short cool-down, and the stop follows
+// that.
+int64_t Schedule::early_end(const Position& at) const {
+  return at.plateau_step < 0 ? INT64_MAX : at.plateau_step + at.plateau_step / 4 + 1;
+}
+
+bool Schedule::record_check(Position& at, double loss) const {
+  if (at.best_step < 0 || loss < at.best_loss) {
+    at.best_loss = loss;
+    at.best_step = at.step;
+    at.checks_without_gain = 0;
+    return true;
+  }
+  if (++at.checks_without_gain == patience_ && at.plateau_step < 0) at.plateau_step = at.step;
+  return false;
+}
+
 double Schedule::progress(const Position& at) const {
-  if (steps_ && at.step >= *steps_) return 1;
-  const double by_steps = steps_ ? static_cast<double>(at.step) / static_cast<double>(*steps_) : 0;
+  const int64_t end = std::min(steps_.value_or(INT64_MAX), early_end(at));
+  if (at.step >= end) return 1;
+  const double by_steps = ratio(at.step, end);
   return at.step == 0 ? 0 : std::max(by_steps, time_share(at));  // however short the time, there is one step
 }
 
 float Schedule::learning_rate(const Position& at) const {
-  double share = at.step < warmup_ ? static_cast<double>(at.step + 1) / static_cast<double>(warmup_ + 1) : 1;
-  if (steps_ && at.step >= warmup_)
-    share = static_cast<double>(*steps_ - at.step) / static_cast<double>(*steps_ - warmup_);
-  return static_cast<float>(peak_rate_ * std::min(share, 1 - time_share(at)));
+  double share = at.step < warmup_ ? ratio(at.step + 1, warmup_ + 1) : 1;
+  if (steps_ && at.step >= warmup_) share = ratio(*steps_ - at.step, *steps_ - warmup_);
+  // The clock counts only in the second half, so a run whose steps end well within its minutes repeats exactly.
+  share = std::min(share, 2 * (1 - time_share(at)));
+  if (at.plateau_step >= 0) share *= ratio(early_end(at) - at.step, early_end(at) - at.plateau_step);
+  return static_cast<float>(peak_rate_ * share);
 }
 
 }  // namespace stapes

@@ -14,22 +14,24 @@ struct Position {
   double best_loss = 0;
   int64_t best_step = -1;  // -1 before the first check
   int64_t checks_without_gain = 0;
+  int64_t plateau_step = -1;  // at which patience ran out
   uint64_t log_bytes = 0;
 };
 
 class Schedule {
  public:
-  Schedule(const TrainOptions& options, int64_t batches_in_epoch, int64_t dev_batches);
+  Schedule(const TrainOptions& options, float peak_rate, int64_t batches_in_epoch, int64_t dev_batches);
 
   // Ends the steps this much earlier, to leave time for the final scores.
   void set_aside(double seconds) { reserve_s_ = seconds; }
 
-  // From 0 to 1, by steps or by time, whichever is further.
+  // From 0 to 1: by steps, by time or towards an early stop, whichever is furthest.
   double progress(const Position& at) const;
   // For the step that follows: a linear rise, then a linear fall to zero at the end.
   float learning_rate(const Position& at) const;
   bool is_check_due(const Position& at) const { return at.step % eval_every_ == 0; }
-  bool is_out_of_patience(const Position& at) const { return patience_ > 0 && at.checks_without_gain >= patience_; }
+  // Notes a dev loss, and tells whether it is the best so far.
+  bool record_check(Position& at, double loss) const;
 
   std::optional<int64_t> steps() const { return steps_; }
   std::optional<double> seconds() const { return seconds_; }
@@ -37,6 +39,7 @@ class Schedule {
 
  private:
   double time_share(const Position& at) const;
+  int64_t early_end(const Position& at) const;
 
   float peak_rate_;
   std::optional<int64_t> steps_;

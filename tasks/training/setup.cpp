@@ -16,11 +16,22 @@ namespace fs = std::filesystem;
 
 constexpr int kDefaultPool = 2;
 
-TrainingFiles claim_files(const TrainOptions& options) {
+// The top of an encoder is fitted to its own training task, and keeps less of what was said than the layers below.
+int default_layer(const TransformerConfig& encoder) { return (2 * encoder.layers + 2) / 3; }
+
+// An Adam step moves a layer's output in proportion to its width.
+float default_learning_rate(const TransformerConfig& decoder) {
+  return std::min(1e-2F, 5e-4F * 768 / static_cast<float>(decoder.width));
+}
+
+TrainingFiles claim_files(const TrainOptions& options, const TrainingSetup& setup) {
   TrainingFiles files(options.output);
-  const std::vector<fs::path> inputs = {options.train, options.dev, options.init, options.encoder, options.decoder};
-  for (const fs::path& output : {files.adapter, files.checkpoint, files.log, files.plot})
-    require_writable(output, inputs);
+  OutputRules rules{
+      .inputs = {options.train, options.dev, options.init, options.config, options.encoder, options.decoder},
+      .replaces_trained = true};
+  rules.add_audio_of(setup.train_rows);
+  rules.add_audio_of(setup.dev_rows);
+  for (const fs::path& output : {files.adapter, files.checkpoint, files.log, files.plot}) claim_output(output, rules);
   if (options.resume || options.force) return files;
   if (fs::exists(files.checkpoint)) {
     fail("{}: an unfinished run is here; go on with --resume, or start again with --force", files.checkpoint.string());
@@ -40,7 +51,7 @@ std::vector<Row> read_rows(const fs::path& path, ManifestOptions options) {
 AdapterShape choose_shape(const TrainOptions& options, const Model& encoder,
                           const std::optional<AdapterShape>& inherited) {
   const TransformerConfig& config = encoder.encoder().transformer;
-  AdapterShape shape = inherited.value_or(AdapterShape{config.width, config.layers, kDefaultPool});
+  AdapterShape shape = inherited.value_or(AdapterShape{config.width, default_layer(config), kDefaultPool});
   shape.encoder_layer = resolve_layer(encoder, options.layer.value_or(shape.encoder_layer));
   shape.pool = options.pool.value_or(shape.pool);
   shape.positions = options.positions.value_or(shape.positions);
@@ -52,23 +63,21 @@ AdapterShape choose_shape(const TrainOptions& options, const Model& encoder,
 }
 
 AdapterInfo describe_adapter(const TrainOptions& options, const TrainingSetup& setup) {
-  std::optional<AdapterShape> inherited;
+  std::optional<AdapterShape> shape;
+  SearchSettings search{.kind = SearchKind::beam, .beams = 5, .max_tokens = 32};
   if (setup.init) {
     const AdapterInfo init = AdapterInfo::read(*setup.init);
     require_base(*setup.init, init.encoder, "encoder", setup.encoder);
     require_base(*setup.init, init.decoder, "decoder", setup.decoder);
-    inherited = init.shape;
+    shape = init.shape;
+    search = init.search;
   }
-  AdapterInfo info{
-      .shape = choose_shape(options, setup.encoder, inherited),
-      .encoder = BaseReference::to(setup.encoder.file()),
-      .decoder = BaseReference::to(setup.decoder.file()),
-      .start_token = start_token_of(setup.decoder),
-      .search = {.kind = SearchKind::beam, .beams = 5, .end_tokens = search_settings_of(setup.decoder, 1).end_tokens}};
-  if (info.search.end_tokens.empty())
-    fail("{}: its config has no eos_token_id to end a text with", setup.decoder.name());
-  info.search = override_with(info.search, options.search);
-  return info;
+  search.end_tokens = end_tokens_of(setup.decoder, *setup.tokenizer);
+  return {.shape = choose_shape(options, setup.encoder, shape),
+          .encoder = BaseReference::to(setup.encoder.file()),
+          .decoder = BaseReference::to(setup.decoder.file()),
+          .start_token = start_token_of(setup.decoder, *setup.tokenizer),
+          .search = override_with(search, options.search)};
 }
 
 std::vector<int32_t> make_target(std::string_view text, const TrainOptions& options, const TrainingSetup& setup) {
@@ -112,7 +121,7 @@ RunSettings settings_of(const TrainOptions& o, const TrainingSetup& setup) {
           {"--batch", text(o.batch.clips)},
           {"--batch-frames", text(o.batch.frames)},
           {"--accumulate", text(o.accumulate)},
-          {"--learning-rate", text(o.learning_rate)},
+          {"--learning-rate", text(setup.learning_rate)},
           {"--warmup", or_default(o.warmup)},
           {"--beta2", text(o.optimizer.beta2)},
           {"--weight-decay", text(o.optimizer.weight_decay)},
@@ -135,15 +144,16 @@ TrainingFiles::TrainingFiles(const fs::path& output) : adapter(output) {
 
 // The quick checks come first, so that a slip costs no download.
 TrainingSetup::TrainingSetup(const Context& context, const TrainOptions& options)
-    : files(claim_files(options)),
-      init(options.init.empty() ? std::nullopt : std::optional(ModelFile(options.init, FileKind::adapter))),
-      train_rows(read_rows(options.train, options.manifest)),
+    : train_rows(read_rows(options.train, options.manifest)),
       dev_rows(read_rows(options.dev, options.manifest)),
+      files(claim_files(options, *this)),
+      init(options.init.empty() ? std::nullopt : std::optional(ModelFile(options.init, FileKind::adapter))),
       encoder(context, options.encoder),
       decoder(context, options.decoder),
       reader(encoder, context.threads, options.crop_s),
+      tokenizer(tokenizer_of(decoder.file())),
       info(describe_adapter(options, *this)),
-      tokenizer(tokenizer_of(decoder.file())) {
+      learning_rate(options.learning_rate.value_or(default_learning_rate(decoder.decoder().transformer))) {
   const size_t train_count = train_rows.size();
   std::ranges::move(dev_rows, std::back_inserter(train_rows));
   train = prepare_examples(
@@ -154,7 +164,8 @@ TrainingSetup::TrainingSetup(const Context& context, const TrainOptions& options
   for (const Example& example : train) {
     for (const std::vector<int32_t>& target : example.targets) longest = std::max(longest, target.size());
   }
-  info.search.max_tokens = options.search.max_tokens.value_or(std::max(32, 2 * static_cast<int>(longest)));
+  info.search.max_tokens =
+      options.search.max_tokens.value_or(std::max(info.search.max_tokens, 2 * static_cast<int>(longest)));
 
   std::move(train.begin() + static_cast<ptrdiff_t>(train_count), train.end(), std::back_inserter(dev));
   train.resize(train_count);

@@ -17,14 +17,15 @@ struct TrainingFiles {
 struct TrainingSetup {
   TrainingSetup(const Context& context, const TrainOptions& options);
 
+  std::vector<Row> train_rows, dev_rows;  // moved into the examples
   TrainingFiles files;
   std::optional<ModelFile> init;
-  std::vector<Row> train_rows, dev_rows;  // moved into the examples
   Model encoder;
   Model decoder;
   ClipReader reader;
-  AdapterInfo info;
   std::unique_ptr<Tokenizer> tokenizer;
+  AdapterInfo info;
+  float learning_rate;
   std::vector<Example> train, dev;
   RunSettings settings;
 };

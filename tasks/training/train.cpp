@@ -28,7 +28,7 @@ class Trainer {
         learner_(setup_.decoder, adapter_, {setup_.info.start_token, options.dropout, options.optimizer}),
         dev_(setup_.dev, options.batch, features_, learner_),
         epoch_(plan_epoch(0)),
-        schedule_(options, std::ssize(epoch_), dev_.batches()) {}
+        schedule_(options, setup_.learning_rate, std::ssize(epoch_), dev_.batches()) {}
 
   TrainResult run() {
     const TrainingFiles& files = setup_.files;
@@ -77,6 +77,7 @@ class Trainer {
   }
 
   void start() {
+    log_.emplace(setup_.files.log);
     if (options_.resume && fs::exists(setup_.files.checkpoint)) {
       state_ = load_checkpoint(setup_.files.checkpoint, setup_.settings, learner_);
       earlier_seconds_ = at().seconds;
@@ -90,13 +91,13 @@ class Trainer {
     const Forecast forecast = make_forecast(setup_, options_, schedule_, at(), epoch_, dev_, features_, learner_);
     for (const std::string& line : forecast.lines) reporter_.note(line);
     schedule_.set_aside(forecast.closing_seconds);
-    log_.emplace(setup_.files.log, at().log_bytes);
+    log_->rewind(at().log_bytes);
   }
 
   void take_steps() {
     if (setup_.init && at().best_step < 0) check_dev();  // a warm start never ends worse than it began
     Stopwatch since_checkpoint;
-    while (schedule_.progress(at()) < 1 && !schedule_.is_out_of_patience(at())) {
+    while (schedule_.progress(at()) < 1) {
       if (reporter_.should_stop()) {
         save();
         throw Interrupted(fmt::format("stopped after step {} and saved {}; add --resume to the same command to go on",
@@ -110,10 +111,6 @@ class Trainer {
       }
     }
     if (at().best_step < 0) check_dev();
-    if (schedule_.progress(at()) < 1) {
-      reporter_.note(
-          fmt::format("stopping early: the dev loss has not improved in {} checks", at().checks_without_gain));
-    }
   }
 
   Batch next_batch() {
@@ -154,14 +151,11 @@ class Trainer {
   void check_dev() {
     const double loss = dev_.loss();
     log_->add({{"step", at().step}, {"dev_loss", loss}});
-    if (at().best_step >= 0 && loss >= at().best_loss) {
-      ++at().checks_without_gain;
-      return;
+    if (schedule_.record_check(at(), loss)) state_.best_weights = learner_.read(Learner::State::weights);
+    if (at().plateau_step == at().step) {
+      reporter_.note(
+          fmt::format("no gain on dev in {} checks: cooling down, then stopping early", at().checks_without_gain));
     }
-    at().best_loss = loss;
-    at().best_step = at().step;
-    at().checks_without_gain = 0;
-    state_.best_weights = learner_.read(Learner::State::weights);
   }
 
   void save() {

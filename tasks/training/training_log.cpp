@@ -10,8 +10,10 @@
 
 namespace stapes {
 
-TrainingLog::TrainingLog(const std::filesystem::path& path, uint64_t keep_bytes)
-    : file_(path, O_WRONLY | O_CREAT), bytes_(std::min(keep_bytes, file_.size())) {
+TrainingLog::TrainingLog(const std::filesystem::path& path) : file_(path, O_WRONLY | O_CREAT) { file_.lock_or_fail(); }
+
+void TrainingLog::rewind(uint64_t bytes) {
+  bytes_ = std::min(bytes, file_.size());
   file_.truncate(bytes_);
 }
 

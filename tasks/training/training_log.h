@@ -9,8 +9,11 @@ namespace stapes {
 
 class TrainingLog {
  public:
-  // Keeps the first `keep_bytes` of the file: a resumed run drops the lines of the steps that it will repeat.
-  TrainingLog(const std::filesystem::path& path, uint64_t keep_bytes);
+  // Its lock keeps a second run away from the same output.
+  explicit TrainingLog(const std::filesystem::path& path);
+
+  // Keeps only the first bytes: a resumed run drops the lines of the steps that it will repeat.
+  void rewind(uint64_t bytes);
 
   void add(const nlohmann::ordered_json& line);
   uint64_t bytes() const { return bytes_; }
@@ -19,7 +22,7 @@ class TrainingLog {
 
  private:
   Descriptor file_;
-  uint64_t bytes_;
+  uint64_t bytes_ = 0;
 };
 
 }  // namespace stapes

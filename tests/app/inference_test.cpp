@@ -66,6 +66,15 @@ TEST_F(CommandTest, OutputManifestKeepsItsColumnsAndScoresAsEvalDoes) {
             stapes("eval ctc all.jsonl --metrics wer,cer").out);
   EXPECT_THAT(stapes("run ctc all.jsonl -o ./all.jsonl"), FailsWith(1, "also an input"));
   EXPECT_THAT(stapes("run ctc all.jsonl -o 2.wav"), FailsWith(1, "also an input"));
+  EXPECT_THAT(stapes("run ctc all.jsonl -o ctc/config.json"), FailsWith(1, "also an input"));
+}
+
+TEST_F(CommandTest, OutputManifestLosesNoColumnToItsResults) {
+  write_tone("a.wav", 440, 4000);
+  folder_.write("in.csv", "audio,text,tokens\na.wav,truth,mine\n");
+  ASSERT_THAT(stapes("run ctc in.csv -o once.jsonl"), Succeeds());
+  ASSERT_THAT(stapes("run ctc once.jsonl -o twice.jsonl"), Succeeds());
+  EXPECT_THAT(read("twice.jsonl"), testing::ContainsRegex(R"("input_tokens": ?"mine".*"reference": ?"truth")"));
 }
 
 TEST_F(CommandTest, ResumeRedoesOnlyWhatIsMissingAndRefusesOtherSettings) {
@@ -75,7 +84,7 @@ TEST_F(CommandTest, ResumeRedoesOnlyWhatIsMissingAndRefusesOtherSettings) {
   ASSERT_EQ(stapes("run ctc all.jsonl -o out.jsonl > /dev/full").status, 1);
   ASSERT_FALSE(exists("out.jsonl"));
   folder_.write("out.jsonl.partial", read("out.jsonl.partial") + R"({"text": "cu)");
-  folder_.write("0.wav", "a finished clip is not read again");
+  std::filesystem::remove(folder_ / "0.wav");  // a finished clip is not read again
 
   EXPECT_THAT(stapes("run ctc all.jsonl -o out.jsonl --resume --type f32"), FailsWith(1, "other settings"));
   for (int again = 0; again < 2; ++again) {
@@ -83,6 +92,8 @@ TEST_F(CommandTest, ResumeRedoesOnlyWhatIsMissingAndRefusesOtherSettings) {
     EXPECT_EQ(read("out.jsonl"), read("whole.jsonl"));
     EXPECT_FALSE(exists("out.jsonl.partial"));
   }
+  write_tone("1.wav", 440, 9000);
+  EXPECT_EQ(lines_of(stapes("run ctc all.jsonl -o out.jsonl --resume").out)[1] + "\n", stapes("run ctc 1.wav").out);
 }
 
 TEST_F(CommandTest, ScoreMatchesRowsById) {
@@ -125,9 +136,9 @@ TEST_F(CommandTest, ConfigFileHasTheFlagsAsKeysAndFlagsWin) {
   folder_.write("short.toml",
                 "\xEF\xBB\xBF# a comment\r\nprompt = \"the\"\r\nmax_tokens = 2  # new ones\r\nformat = 'json'\r\n");
   EXPECT_THAT(stapes("generate gpt2 --config short.toml").out, HasSubstr("[257,196]"));
-  EXPECT_THAT(stapes("generate gpt2 --max-tokens 1 --config short.toml").out, HasSubstr("[257]"));
+  EXPECT_THAT(stapes("generate gpt2 --max-tokens 01 --config short.toml").out, HasSubstr("[257]"));
   folder_.write("wrong.toml", "max_token = 2\n");
-  EXPECT_THAT(stapes("generate gpt2 --prompt a --config wrong.toml"), FailsWith(2, "wrong.toml.*max.token"));
+  EXPECT_THAT(stapes("generate gpt2 --prompt a --config wrong.toml"), FailsWith(2, "wrong.toml:1: max-token is not"));
   EXPECT_THAT(stapes("generate gpt2 --prompt a --config absent.toml"), FailsWith(1, "absent.toml"));
 }
 

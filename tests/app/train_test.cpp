@@ -83,6 +83,17 @@ TEST_F(TrainTest, ResumesToTheSameWeightsAfterCtrlCOrAKill) {
   EXPECT_THAT(stapes(command + "b --resume").err, HasSubstr("already finished"));
 }
 
+TEST_F(TrainTest, GenerousMinutesChangeNothing) {
+  for (const char* output : {"a", "b"}) ASSERT_THAT(stapes(train("--steps 30 --minutes 60 -o ") + output), Succeeds());
+  EXPECT_TRUE(read("a") == read("b"));
+}
+
+TEST_F(TrainTest, TakesTheTokenizersIdsIfTheConfigsDoNotExist) {
+  folder_.write("gpt2/generation_config.json", R"({"bos_token_id": 50256, "eos_token_id": 50256, "typical_p": 0.5})");
+  ASSERT_THAT(stapes(train("--steps 1 -o a")), Succeeds());
+  EXPECT_THAT(stapes("info a --format json").out, HasSubstr(R"("eos_token_id":[299])"));
+}
+
 TEST_F(TrainTest, AFullCacheChangesNothing) {
   ASSERT_THAT(stapes(train("--steps 12 -o a --cache-gb 0")), FailsWith(0, "computed again in each epoch"));
   ASSERT_THAT(stapes(train("--steps 12 -o b")), Succeeds());
@@ -108,6 +119,7 @@ TEST_F(TrainTest, AdapterIsKeptSafeAndRefusesOtherBases) {
   EXPECT_THAT(stapes(train("--steps 2 -o a")), FailsWith(1, "--force"));
   EXPECT_THAT(stapes(train("--steps 2 -o a --resume")), FailsWith(1, "--steps was 1"));
   EXPECT_THAT(stapes(train("--steps 2 -o a --init a --force")), FailsWith(1, "also an input"));
+  EXPECT_THAT(stapes(train("--steps 2 -o 0.wav --force")), FailsWith(1, "also an input"));
   EXPECT_THAT(stapes("convert gpt2 -o a"), FailsWith(1, "trained adapter"));
   EXPECT_TRUE(read("a") == adapter);
   EXPECT_THAT(stapes("run a 0.wav --encoder hubert"), FailsWith(1, "a: it was trained on the encoder .*xlsr"));
@@ -121,6 +133,7 @@ TEST_F(TrainTest, AdapterFindsABaseThatMovedWithIt) {
   std::filesystem::remove_all(folder_ / "xlsr");
   std::filesystem::rename(folder_ / "old", folder_ / "new");
   EXPECT_THAT(stapes("run new/a 0.wav"), Succeeds());
+  EXPECT_THAT(stapes("run new/a 0.wav -o new/encoder.stapes --force"), FailsWith(1, "it is a stapes model"));
   std::filesystem::remove(folder_ / "new/encoder.stapes");
   EXPECT_THAT(stapes("run new/a 0.wav"), FailsWith(1, "--encoder"));
 }

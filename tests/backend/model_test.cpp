@@ -60,16 +60,18 @@ TEST_F(ModelTest, Gpt2LogitsMatchTransformers) {
   }
 }
 
-TEST_F(ModelTest, NanIsAnErrorThatNamesTheLayer) {
+TEST_F(ModelTest, NanOrOverflowIsAnErrorThatNamesTheLayer) {
   const Model model = load("xlsr-layer");
-  Weights weights = model.weights();
-  std::vector<float> bias(48);
-  bias[7] = NAN;
-  weights.share(backend(), "blocks.1.feed_forward.up.bias", {bias.data(), DType::f32, 1, 48});
-  Encoder encoder(model, [](Graph&, std::span<const Value> states) { return states.back(); });
-  encoder.program().bind(weights);
-  EXPECT_THAT(error_of([&] { encoder.run(std::array{Clip{random_normal(800, 1)}}); }),
-              testing::HasSubstr("blocks.1.feed_forward.up (linear) gave a NaN"));
+  for (const auto& [value, layer] :
+       {std::pair{NAN, "blocks.0.feed_forward.up (linear)"}, {1e30F, "blocks.1.attention.norm (layer_norm)"}}) {
+    Weights weights = model.weights();
+    std::vector<float> bias(48);
+    bias[7] = value;
+    weights.share(backend(), "blocks.0.feed_forward.up.bias", {bias.data(), DType::f32, 1, 48});
+    Encoder encoder(model, [](Graph&, std::span<const Value> states) { return states.back(); });
+    encoder.program().bind(weights);
+    EXPECT_THAT(error_of([&] { encoder.run(std::array{Clip{random_normal(800, 1)}}); }), testing::HasSubstr(layer));
+  }
 }
 
 }  // namespace

@@ -50,7 +50,7 @@ TEST(HoldOut, KeepsTheClipsOfOneImageTogether) {
 }
 
 TEST(Schedule, RisesThenFallsToZero) {
-  const Schedule schedule({.steps = 100, .learning_rate = 1, .warmup = 9}, 10, 1);
+  const Schedule schedule({.steps = 100, .warmup = 9}, 1, 10, 1);
   EXPECT_FLOAT_EQ(schedule.learning_rate({.step = 0}), 0.1F);
   EXPECT_FLOAT_EQ(schedule.learning_rate({.step = 9}), 1);
   EXPECT_FLOAT_EQ(schedule.learning_rate({.step = 99}), 1 / 91.F);
@@ -59,7 +59,7 @@ TEST(Schedule, RisesThenFallsToZero) {
 }
 
 TEST(Schedule, MinutesEndTheRunInTimeForTheFinalScores) {
-  Schedule schedule({.minutes = 1, .learning_rate = 1, .warmup = 0}, 10, 1);
+  Schedule schedule({.minutes = 1, .warmup = 0}, 1, 10, 1);
   schedule.set_aside(10);
   EXPECT_LT(schedule.progress({.step = 5000, .seconds = 49}), 1);
   EXPECT_LT(schedule.learning_rate({.step = 5000, .seconds = 49}), 0.05);
@@ -67,10 +67,27 @@ TEST(Schedule, MinutesEndTheRunInTimeForTheFinalScores) {
 }
 
 TEST(Schedule, DefaultLengthSuitsSmallAndLargeSets) {
-  EXPECT_EQ(Schedule({}, 5, 1).steps(), 600);
-  const Schedule large({}, 10000, 60);
+  EXPECT_EQ(Schedule({}, 1, 5, 1).steps(), 600);
+  const Schedule large({}, 1, 10000, 60);
   EXPECT_EQ(large.steps(), 300000);
-  EXPECT_FALSE(large.is_out_of_patience({.checks_without_gain = 10}));
+  Position at{.step = 6000, .best_step = 3000, .checks_without_gain = 9};
+  large.record_check(at, 1);
+  EXPECT_EQ(at.plateau_step, -1);
+}
+
+TEST(Schedule, APlateauCoolsDownAndStopsEarly) {
+  const Schedule schedule({.minutes = 1e6, .warmup = 0, .patience = 2}, 1, 10, 1);
+  Position at;
+  for (const auto& [loss, is_best] : {std::pair{3, true}, {4, false}, {2, true}, {2, false}, {5, false}}) {
+    at.step += 80;
+    EXPECT_EQ(schedule.record_check(at, loss), is_best);
+  }
+  EXPECT_EQ(at.best_step, 240);
+  at.step = 500;
+  EXPECT_LT(schedule.progress(at), 1);
+  EXPECT_LT(schedule.learning_rate(at), 0.01);
+  at.step = 501;
+  EXPECT_EQ(schedule.progress(at), 1);
 }
 
 }  // namespace

@@ -17,7 +17,8 @@ class NormalizedRow {
       const Vector centered = lanes.load(values_ + i) - splat(mean_);
       return centered * centered;
     });
-    inverse_deviation_ = 1 / sqrtf(squares / x.cols + epsilon);
+    // The last term makes an overflow a NaN; otherwise it would give a row of plausible zeros.
+    inverse_deviation_ = 1 / sqrtf(squares / x.cols + epsilon) + 0 * squares;
   }
 
   float inverse_deviation() const { return inverse_deviation_; }

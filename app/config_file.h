@@ -1,0 +1,19 @@
+// --config FILE.toml: a command's options, with the flags as its keys.
+#pragma once
+
+#include <istream>
+#include <string>
+#include <vector>
+
+namespace stapes::app {
+
+struct ConfigEntry {
+  std::string flag;                 // without its dashes in front; underscores have become hyphens
+  std::vector<std::string> values;  // as they would be typed
+  std::string where;                // the file and the line
+};
+
+// Bad syntax, or a table, is a UsageError.
+std::vector<ConfigEntry> read_config(std::istream& text, const std::string& file);
+
+}  // namespace stapes::app
