@@ -147,13 +147,14 @@ void add_train_options(CLI::App& c, Arguments& a) {
   c.option_defaults()->group("Optimizer")->always_capture_default();
   c.add_option("--batch-frames", t.batch.frames, "Most encoder frames in a batch, at 50 a second")->check(count(1));
   c.add_option("--accumulate", t.accumulate, "Batches in a step")->check(within(1, 4096));
-  c.add_option("--learning-rate", t.learning_rate, "At its peak (default: 5e-4 for a decoder of width 768)")
+  c.add_option("--learning-rate", t.learning_rate, "At its peak (default: 3e-4 for a decoder of width 768)")
       ->check(within(0, 1));
   c.add_option("--warmup", t.warmup, "Steps to reach that peak")->check(count(0));
   c.add_option("--beta2", t.optimizer.beta2, "Of AdamW")->check(within(0, 0.99999));
   c.add_option("--weight-decay", t.optimizer.weight_decay, "Of AdamW")->check(within(0, 10));
   c.add_option("--clip-norm", t.optimizer.max_norm, "Largest gradient norm; 0 is off")->check(count(0));
   c.add_option("--dropout", t.dropout, "On the decoder's embeddings and branches")->check(within(0, 0.9));
+  c.add_option("--mask", t.mask, "The share of a clip's feature channels hidden in each step")->check(within(0, 0.9));
   c.add_option("--eval-every", t.eval_every, "Steps between dev checks")->check(count(1));
   c.add_option("--patience", t.patience, "Checks without gain before stopping; 0 is never")->check(count(0));
   c.add_option("--checkpoint-minutes", t.checkpoint_minutes, "Between checkpoints")->check(count(0));

@@ -5,14 +5,14 @@
 #include <complex>
 
 #include "runtime/ops/elementwise.h"
-#include "runtime/ops/norm.h"
 #include "runtime/random.h"
 
 namespace stapes {
-static double knob(const char* name, double fallback) {
-  const char* v = getenv(name);
-  return v ? atof(v) : fallback;
-}
+namespace {
+
+constexpr double kSlowestTurn = 1e-3;  // radians for each frame; the fastest is 1
+
+}  // namespace
 
 CrossAttentionAdapter::CrossAttentionAdapter(const AdapterShape& shape, const TransformerConfig& decoder)
     : shape_(shape), decoder_(decoder), attention_(decoder.attention) {
@@ -21,7 +21,7 @@ CrossAttentionAdapter::CrossAttentionAdapter(const AdapterShape& shape, const Tr
 
 Value CrossAttentionAdapter::memory(Graph& g, Value features) const {
   const Value positions = g.input("frame_positions", {g.type(features).rows, decoder_.width});
-  if (knob("X_NORM", 1) != 0) features = Module::trained(g)["projection.norm"].layer_norm(features, 1e-5F);
+
   const Value projected = Module::trained(g)["projection"].linear(features, decoder_.width);
   return shape_.positions ? add(g, projected, positions) : projected;
 }
@@ -39,19 +39,23 @@ Value CrossAttentionAdapter::branch(Graph& g, int layer, Value x, const std::fun
 void CrossAttentionAdapter::frame_positions(std::span<const int32_t> clip_frames, std::vector<float>& out) const {
   out.clear();
   if (!shape_.positions) return;
-  const int pairs = decoder_.width / 2;
-  const double top = knob("X_TOP", 1), range = knob("X_RANGE", 1000), scale = knob("X_SCALE", 1);
+  const int64_t width = decoder_.width;
+  const int64_t pairs = width / 2;
+  std::vector<std::complex<double>> turns(pairs);
+  for (int64_t i = 0; i < pairs; ++i) {
+    turns[i] = std::polar(1.0, std::pow(kSlowestTurn, static_cast<double>(i) / static_cast<double>(pairs)));
+  }
   for (const int32_t frames : clip_frames) {
-    const size_t first = out.size();
-    out.resize(first + static_cast<size_t>(frames) * decoder_.width);
-    for (int i = 0; i < pairs; ++i) {
-      const std::complex<double> turn = std::polar(1.0, top * std::pow(range, -static_cast<double>(i) / pairs));
-      const bool backwards = knob("X_BACK", 0) != 0 && i % 2;
-      std::complex<double> phase = scale;
-      for (int32_t t = 0; t < frames; ++t, phase *= turn) {
-        float* pair = &out[first + static_cast<size_t>(backwards ? frames - 1 - t : t) * decoder_.width + 2 * i];
-        pair[0] = static_cast<float>(phase.imag());
-        pair[1] = static_cast<float>(phase.real());
+    out.resize(out.size() + frames * width);
+    float* clip = out.data() + out.size() - frames * width;
+    std::vector<std::complex<double>> phases(pairs, 1);
+    for (int64_t t = 0; t < frames; ++t) {
+      for (int64_t i = 0; i < pairs; ++i) {
+        // Every other pair counts from the clip's end, which tells the decoder when to stop.
+        float* pair = clip + (i % 2 == 0 ? t : frames - 1 - t) * width + 2 * i;
+        pair[0] = static_cast<float>(phases[i].imag());
+        pair[1] = static_cast<float>(phases[i].real());
+        phases[i] *= turns[i];
       }
     }
   }
@@ -69,10 +73,11 @@ std::vector<WeightSpec> CrossAttentionAdapter::declared_weights() const {
 
 void CrossAttentionAdapter::initialize(const WeightSpec& spec, uint64_t seed, std::span<float> values) {
   // Each branch starts silent, so that training starts from the decoder as it was.
-  if (spec.name.ends_with(".bias") || spec.name.ends_with("output.weight"))
-    return std::ranges::fill(values, 0.0F), void();
-  if (spec.name.ends_with("norm.weight")) return std::ranges::fill(values, 1.0F), void();
-  const double bound = knob("X_INIT", 1) * std::sqrt(3.0 / static_cast<double>(spec.cols));
+  if (spec.rows == 1 || spec.name.ends_with("output.weight")) {
+    std::ranges::fill(values, spec.name.ends_with("norm.weight") ? 1.0F : 0.0F);
+    return;
+  }
+  const double bound = std::sqrt(3.0 / static_cast<double>(spec.cols));  // outputs get their inputs' variance
   Random random(seed);
   for (float& value : values) value = static_cast<float>(bound * (2 * random.uniform() - 1));
 }

@@ -29,7 +29,8 @@ class CrossAttentionAdapter {
   // The branch of one block. `attend` turns its queries into mixed values.
   Value branch(Graph& g, int layer, Value x, const std::function<Value(Value q)>& attend) const;
 
-  // Sinusoids of each frame's place in its clip, [frames, width]; empty if the shape has no positions.
+  // Sinusoids of each frame's distance from both ends of its clip, [frames, width]; empty if the shape has no
+  // positions.
   void frame_positions(std::span<const int32_t> clip_frames, std::vector<float>& out) const;
 
   std::vector<WeightSpec> declared_weights() const;

@@ -21,6 +21,7 @@ add_library(stapes_tasks STATIC
   training/checkpoint.cpp
   training/dev_set.cpp
   training/examples.cpp
+  training/feature_scale.cpp
   training/feature_source.cpp
   training/forecast.cpp
   training/learner.cpp

@@ -72,7 +72,8 @@ class Stapes:
         command = self.command(
             *("train", "--recipe", "translate", "--encoder", args.encoder, "--decoder", args.decoder, "--force"),
             *("--train", manifest, "--dev", manifest, "-o", self.adapter, "--steps", REPEATS + 1, "--max-tokens", 1),
-            *("--batch", args.batch, "--batch-frames", 10**9, "--pool", args.pool, "--dropout", 0),
+            *("--batch", args.batch, "--batch-frames", 10**9, "--pool", args.pool, "--layer", args.layer),
+            *("--dropout", 0, "--mask", 0),
         )
         result = subprocess.run(command, capture_output=True, text=True, check=False)
         if result.returncode != 0:
@@ -100,7 +101,7 @@ class PyTorch:
         self.args = args
         self.dtype = dtype
         self.clip = clips[0]
-        self.encoder = hf.AutoModel.from_pretrained(args.encoder).to(args.device, dtype)
+        self.encoder = hf.AutoModel.from_pretrained(args.encoder, num_hidden_layers=args.layer).to(args.device, dtype)
         self.translator, self.trainee = (
             Translator(args.decoder, self.encoder.config.hidden_size, pool=args.pool).eval() for _ in range(2)
         )
@@ -167,6 +168,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--seconds", type=float, default=5, help="of each clip")
     parser.add_argument("--tokens", type=int, default=20, help="to decode")
     parser.add_argument("--batch", type=int, default=16, help="clips in a training step")
+    parser.add_argument("--layer", type=int, default=8, help="an inner one; both sides run the encoder only that far")
     parser.add_argument("--pool", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=3)
     return parser.parse_args()

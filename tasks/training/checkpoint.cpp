@@ -57,22 +57,14 @@ void save_checkpoint(const std::filesystem::path& path, const RunSettings& setti
 TrainingState load_checkpoint(const std::filesystem::path& path, const RunSettings& settings, Learner& learner) {
   const ModelFile file(path, FileKind::checkpoint);
   require_same_run(file, settings);
-  const auto read = [&](const char* prefix) {
-    std::vector<float> flat(learner.flat_size());
-    for (const auto& [name, place] : learner.unflatten(flat)) {
-      std::copy_n(file.matrix(prefix + name, place.rows, place.cols, DType::f32).f32(), place.size(), place.f32());
-    }
-    return flat;
-  };
-
   TrainingState state;
   try {
     state.position = file.json("position");
   } catch (const json::exception& error) {
     fail("{}: its position is damaged: {}", path.string(), error.what());
   }
-  for (const auto& [prefix, array] : kArrays) learner.write(array, read(prefix));
-  if (state.position.best_step >= 0) state.best_weights = read(kBest);
+  for (const auto& [prefix, array] : kArrays) learner.write(array, learner.flatten(file, prefix));
+  if (state.position.best_step >= 0) state.best_weights = learner.flatten(file, kBest);
   return state;
 }
 

@@ -5,14 +5,16 @@
 
 namespace stapes {
 
-FeatureSource::FeatureSource(const Model& encoder, const ClipReader& reader, const AdapterShape& shape, double cache_gb)
+FeatureSource::FeatureSource(const Model& encoder, const ClipReader& reader, const AdapterShape& shape,
+                             std::span<const Example> train, double cache_gb)
     : reader_(reader),
       shape_(shape),
       is_batch_invariant_(encoder.backend().is_host()),
       encoder_(encoder, Encoder::features_for(shape)),
       cache_({.max_bytes = static_cast<uint64_t>(cache_gb * 1e9), .keep_f32 = encoder.is_f32()}),
       key_prefix_(fmt::format("{} {} layer {} pool {} ", STAPES_VERSION, encoder.fingerprint(), shape.encoder_layer,
-                              shape.pool)) {}
+                              shape.pool)),
+      scale_(measure_scale(train)) {}
 
 uint64_t FeatureSource::cache_bytes(const Example& example) const {
   return cache_.entry_bytes((example.frames + shape_.pool - 1) / shape_.pool, shape_.encoder_width);
@@ -48,7 +50,7 @@ void FeatureSource::compute(std::span<const Example* const> examples, std::span<
   seconds_spent_ += stopwatch.seconds();
 }
 
-const PackedBatch& FeatureSource::pack(const Batch& batch, Random random) {
+std::vector<Features> FeatureSource::fetch(std::span<const Pick> batch) {
   std::vector<Features> features(batch.size());
   std::vector<const Example*> missing;
   std::vector<Features*> to_fill;
@@ -61,15 +63,28 @@ const PackedBatch& FeatureSource::pack(const Batch& batch, Random random) {
     }
   }
   if (!missing.empty()) compute(missing, to_fill);
+  return features;
+}
+
+// A fixed sample, so that a resumed run finds the same scale.
+FeatureScale FeatureSource::measure_scale(std::span<const Example> train) {
+  constexpr BatchLimits kSample{.clips = 128, .frames = 20000};
+  return FeatureScale(fetch(split_into_batches(draw_epoch(train, Random(0)), kSample).front()));
+}
+
+const PackedBatch& FeatureSource::pack(const Batch& batch, Random random, float mask) {
+  std::vector<Features> features = fetch(batch);
 
   for (auto* list : {&packed_.frames, &packed_.tokens, &packed_.targets, &packed_.dropout_keys}) list->clear();
   packed_.features.clear();
   for (size_t i = 0; i < batch.size(); ++i) {
+    Random draws = random.fork(seed_from(batch[i].sound->sound_hash));
+    packed_.dropout_keys.push_back(static_cast<int32_t>(draws.next()));
+    scale_.standardize(features[i], mask, draws);
     packed_.frames.push_back(static_cast<int32_t>(features[i].frames));
     packed_.features.insert(packed_.features.end(), features[i].values.begin(), features[i].values.end());
     packed_.tokens.push_back(static_cast<int32_t>(batch[i].target->size()));
     packed_.targets.insert(packed_.targets.end(), batch[i].target->begin(), batch[i].target->end());
-    packed_.dropout_keys.push_back(static_cast<int32_t>(random.fork(seed_from(batch[i].sound->sound_hash)).next()));
   }
   return packed_;
 }

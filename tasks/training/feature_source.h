@@ -1,20 +1,24 @@
-// The frozen encoder's features for a batch: from the cache, or computed and then cached.
+// The frozen encoder's features for a batch, standardized: from the cache, or computed and then cached.
 #pragma once
 
 #include "data/feature_cache.h"
 #include "tasks/encoder.h"
 #include "tasks/training/examples.h"
+#include "tasks/training/feature_scale.h"
 #include "tasks/training/learner.h"
 
 namespace stapes {
 
 class FeatureSource {
  public:
-  FeatureSource(const Model& encoder, const ClipReader& reader, const AdapterShape& shape, double cache_gb);
+  FeatureSource(const Model& encoder, const ClipReader& reader, const AdapterShape& shape,
+                std::span<const Example> train, double cache_gb);
 
-  // Valid until the next call. Its dropout keys come from `random` and each clip's sound.
-  const PackedBatch& pack(const Batch& batch, Random random = Random(0));
+  // Valid until the next call. A clip's dropout key, and the share `mask` of its channels that are zeroed, are drawn
+  // from `random` and its sound.
+  const PackedBatch& pack(const Batch& batch, Random random = Random(0), float mask = 0);
 
+  const FeatureScale& scale() const { return scale_; }
   uint64_t cache_bytes(const Example& example) const;
   FeatureCache& cache() { return cache_; }
   size_t arena_bytes() { return encoder_.program().arena_bytes(); }
@@ -24,6 +28,8 @@ class FeatureSource {
 
  private:
   std::string key_of(const Example& example) const { return key_prefix_ + example.sound_hash; }
+  std::vector<Features> fetch(std::span<const Pick> batch);
+  FeatureScale measure_scale(std::span<const Example> train);
   void compute(std::span<const Example* const> examples, std::span<Features* const> results);
 
   const ClipReader& reader_;
@@ -35,6 +41,7 @@ class FeatureSource {
   PackedBatch packed_;
   double seconds_spent_ = 0;
   double seconds_encoded_ = 0;
+  FeatureScale scale_;
 };
 
 }  // namespace stapes

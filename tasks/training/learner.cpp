@@ -125,13 +125,6 @@ void Learner::initialize(uint64_t seed) {
   write(State::weights, host);
 }
 
-void Learner::load(const ModelFile& file) {
-  for (const WeightSpec& spec : specs_) {
-    const Matrix stored = file.matrix(spec.name, spec.rows, spec.cols, DType::f32);
-    backend_.upload(weights_.at(spec.name).data, stored.data, stored.bytes());
-  }
-}
-
 // Each text is fed its start token, then its own targets one step late.
 std::vector<float> Learner::run(Program& program, const PackedBatch& batch) {
   inputs_.clear();
@@ -214,6 +207,14 @@ std::map<std::string, Matrix> Learner::unflatten(std::span<const float> flat) co
                                 specs_[i].cols};
   }
   return matrices;
+}
+
+std::vector<float> Learner::flatten(const ModelFile& file, const std::string& prefix) const {
+  std::vector<float> flat(flat_size_);
+  for (const auto& [name, place] : unflatten(flat)) {
+    std::copy_n(file.matrix(prefix + name, place.rows, place.cols, DType::f32).f32(), place.size(), place.f32());
+  }
+  return flat;
 }
 
 int64_t Learner::parameter_count() const {

@@ -30,8 +30,6 @@ class Learner {
   Learner(const Model& decoder, const CrossAttentionAdapter& adapter, const LearnerSettings& settings);
 
   void initialize(uint64_t seed);
-  // Takes the weights of an adapter file.
-  void load(const ModelFile& file);
 
   // Adds the gradient of the batch's summed loss, divided by `tokens`, to the step's gradient. Gives that share.
   double accumulate(const PackedBatch& batch, int64_t tokens);
@@ -45,6 +43,8 @@ class Learner {
   void write(State state, std::span<const float> flat);
   // The named matrices within a flat array.
   std::map<std::string, Matrix> unflatten(std::span<const float> flat) const;
+  // A flat array from a file that has those matrices, each with the prefix before its name.
+  std::vector<float> flatten(const ModelFile& file, const std::string& prefix = "") const;
 
   const Weights& weights() const { return weights_; }
   int64_t flat_size() const { return flat_size_; }

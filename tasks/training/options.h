@@ -47,6 +47,7 @@ struct TrainOptions {
   std::optional<int64_t> warmup;
   AdamWSettings optimizer{.beta2 = 0.98F, .weight_decay = 0.01F};
   float dropout = 0.1F;
+  float mask = 0.2F;  // the share of the encoder's channels hidden from a clip in each step
   uint64_t seed = 0;
 
   std::optional<int64_t> eval_every;

@@ -21,7 +21,7 @@ int default_layer(const TransformerConfig& encoder) { return (2 * encoder.layers
 
 // An Adam step moves a layer's output in proportion to its width.
 float default_learning_rate(const TransformerConfig& decoder) {
-  return std::min(1e-2F, 5e-4F * 768 / static_cast<float>(decoder.width));
+  return std::min(1e-2F, 3e-4F * 768 / static_cast<float>(decoder.width));
 }
 
 TrainingFiles claim_files(const TrainOptions& options, const TrainingSetup& setup) {
@@ -53,6 +53,7 @@ AdapterShape choose_shape(const TrainOptions& options, const Model& encoder,
   const TransformerConfig& config = encoder.encoder().transformer;
   AdapterShape shape = inherited.value_or(AdapterShape{config.width, default_layer(config), kDefaultPool});
   shape.encoder_layer = resolve_layer(encoder, options.layer.value_or(shape.encoder_layer));
+
   shape.pool = options.pool.value_or(shape.pool);
   shape.positions = options.positions.value_or(shape.positions);
   if (inherited && shape != *inherited) {
@@ -127,6 +128,7 @@ RunSettings settings_of(const TrainOptions& o, const TrainingSetup& setup) {
           {"--weight-decay", text(o.optimizer.weight_decay)},
           {"--clip-norm", text(o.optimizer.max_norm)},
           {"--dropout", text(o.dropout)},
+          {"--mask", text(o.mask)},
           {"--seed", text(o.seed)},
           {"--eval-every", or_default(o.eval_every)},
           {"--patience", or_default(o.patience)}};

@@ -24,7 +24,7 @@ class Trainer {
         options_(options),
         setup_(context, options),
         adapter_(setup_.info.shape, setup_.decoder.decoder().transformer),
-        features_(setup_.encoder, setup_.reader, setup_.info.shape, options.cache_gb),
+        features_(setup_.encoder, setup_.reader, setup_.info.shape, setup_.train, options.cache_gb),
         learner_(setup_.decoder, adapter_, {setup_.info.start_token, options.dropout, options.optimizer}),
         dev_(setup_.dev, options.batch, features_, learner_),
         epoch_(plan_epoch(0)),
@@ -38,10 +38,7 @@ class Trainer {
     start();
     take_steps();
 
-    Metadata metadata = setup_.info.metadata();
-    metadata["training"] = dump(setup_.settings);
-    metadata["steps"] = Json{{"taken", at().step}, {"kept", at().best_step}}.dump();
-    write_model_file(files.adapter, FileKind::adapter, metadata, learner_.unflatten(state_.best_weights));
+    save_adapter(state_.best_weights);
     log_->plot(files.plot);
     reporter_.note(
         fmt::format("wrote {}, the adapter of step {} of {}", files.adapter.string(), at().best_step, at().step));
@@ -61,12 +58,28 @@ class Trainer {
     return split_into_batches(draw_epoch(setup_.train, random(kEpochOrder).fork(epoch)), options_.batch);
   }
 
+  void load_adapter(const ModelFile& file) {
+    std::vector<float> flat = learner_.flatten(file);
+    const std::map<std::string, Matrix> weights = learner_.unflatten(flat);
+    features_.scale().unfold(weights.at("projection.weight"), weights.at("projection.bias"));
+    learner_.write(Learner::State::weights, flat);
+  }
+
+  void save_adapter(std::vector<float> flat) {
+    const std::map<std::string, Matrix> weights = learner_.unflatten({flat.data(), flat.size()});
+    features_.scale().fold(weights.at("projection.weight"), weights.at("projection.bias"));
+    Metadata metadata = setup_.info.metadata();
+    metadata["training"] = dump(setup_.settings);
+    metadata["steps"] = Json{{"taken", at().step}, {"kept", at().best_step}}.dump();
+    write_model_file(setup_.files.adapter, FileKind::adapter, metadata, weights);
+  }
+
   // An adapter from some other run is refused, unless --force asked for it to be replaced.
   std::optional<TrainResult> score_finished_run() {
     try {
       const ModelFile file(setup_.files.adapter, FileKind::adapter);
       require_same_run(file, setup_.settings);
-      learner_.load(file);
+      load_adapter(file);
       reporter_.note(fmt::format("{}: this run has already finished", file.path().string()));
       const nlohmann::json steps = file.json("steps");
       return score(steps.value("taken", 0), steps.value("kept", 0));
@@ -86,7 +99,7 @@ class Trainer {
     } else {
       if (options_.resume) reporter_.note("there is no checkpoint yet, so this starts from the first step");
       fs::remove(setup_.files.checkpoint);
-      setup_.init ? learner_.load(*setup_.init) : learner_.initialize(random(kInitialWeights).next());
+      setup_.init ? load_adapter(*setup_.init) : learner_.initialize(random(kInitialWeights).next());
     }
     const Forecast forecast = make_forecast(setup_, options_, schedule_, at(), epoch_, dev_, features_, learner_);
     for (const std::string& line : forecast.lines) reporter_.note(line);
@@ -130,7 +143,7 @@ class Trainer {
     }
     double loss = 0;
     for (const Batch& batch : batches)
-      loss += learner_.accumulate(features_.pack(batch, random(kDropout).fork(at().step)), tokens);
+      loss += learner_.accumulate(features_.pack(batch, random(kDropout).fork(at().step), options_.mask), tokens);
     const float rate = schedule_.learning_rate(at());
     const double norm = learner_.update(++at().step, rate);
     at().seconds = earlier_seconds_ + clock_.seconds();

@@ -7,22 +7,20 @@ from transformers.pytorch_utils import Conv1D
 
 
 class Translator(nn.Module):
-    def __init__(self, decoder_source, encoder_width, *, pool=2, positions=True):
+    def __init__(self, decoder_source, encoder_width, *, pool=2):
         super().__init__()
         hf.logging.set_verbosity_error()  # the cross-attention weights are new, as they should be
         no_dropout = {"attn_pdrop": 0.0, "embd_pdrop": 0.0, "resid_pdrop": 0.0}
         self.decoder = hf.GPT2LMHeadModel.from_pretrained(decoder_source, add_cross_attention=True, **no_dropout)
-        self.norm = nn.LayerNorm(encoder_width)
         self.projection = nn.Linear(encoder_width, self.decoder.config.n_embd)
         self.pool = pool
-        self.positions = positions
         self.requires_grad_(False)
         for parameter, _ in self.trained().values():
             parameter.requires_grad_(True)
 
     def trained(self):
         """Each trained parameter under its stapes name, and whether stapes stores its transpose."""
-        modules = {"projection.norm": self.norm, "projection": self.projection}
+        modules = {"projection": self.projection}
         for layer, block in enumerate(self.decoder.transformer.h):
             prefix = f"blocks.{layer}.cross_attention"
             modules[f"{prefix}.norm"] = block.ln_cross_attn
@@ -51,12 +49,12 @@ class Translator(nn.Module):
         """A list of clips' features to the padded memory and its mask."""
         padded = nn.utils.rnn.pad_sequence(features, batch_first=True)
         frames = torch.arange(padded.shape[1], device=padded.device)
-        memory = self.projection(self.norm(padded))
-        if self.positions:
-            pairs = memory.shape[-1] // 2
-            angles = frames[:, None] * 1000.0 ** (-torch.arange(pairs, device=padded.device) / pairs)
-            memory = memory + torch.stack([angles.sin(), angles.cos()], -1).flatten(1).to(memory.dtype)
-        return memory, frames < torch.tensor([len(clip) for clip in features], device=padded.device)[:, None]
+        lengths = torch.tensor([len(clip) for clip in features], device=padded.device)[:, None]
+        memory = self.projection(padded)
+        pairs = torch.arange(memory.shape[-1] // 2, device=padded.device)
+        distances = torch.where(pairs % 2 == 0, frames[:, None], (lengths - 1 - frames)[..., None])
+        angles = distances * 1000.0 ** (-pairs / len(pairs))
+        return memory + torch.stack([angles.sin(), angles.cos()], -1).flatten(2).to(memory.dtype), frames < lengths
 
     def loss(self, features, targets):
         """The mean cross-entropy of a list of token tensors, each with its end token."""

@@ -2,8 +2,10 @@
 #include <set>
 
 #include "tasks/training/examples.h"
+#include "tasks/training/feature_scale.h"
 #include "tasks/training/schedule.h"
 #include "tests/support/property.h"
+#include "tests/support/support.h"
 
 namespace stapes::test {
 namespace {
@@ -47,6 +49,22 @@ TEST(HoldOut, KeepsTheClipsOfOneImageTogether) {
   for (const Example& held : dev) {
     for (const Example& kept : train) ASSERT_NE(held.row.image, kept.row.image);
   }
+}
+
+TEST(FeatureScale, FoldsIntoTheProjection) {
+  const Features raw{2, 3, {101, 0, 7, 103, 8, 7}};
+  const FeatureScale scale({&raw, 1});
+  Features standardized = raw;
+  scale.standardize(standardized, 0, Random(0));
+  EXPECT_TRUE(is_close(standardized.values, std::array<float, 6>{-1, -1, 0, 1, 1, 0}, 1e-6));
+
+  std::array<float, 4> layer = {2, 3, 5, 10};
+  const Matrix weight{layer.data(), DType::f32, 1, 3};
+  const Matrix bias{&layer[3], DType::f32, 1, 1};
+  scale.fold(weight, bias);
+  EXPECT_FLOAT_EQ(103 * layer[0] + 8 * layer[1] + 7 * layer[2] + layer[3], 2 + 3 + 10);
+  scale.unfold(weight, bias);
+  EXPECT_TRUE(is_close(layer, std::array<float, 4>{2, 3, 5, 10}, 1e-6));
 }
 
 TEST(Schedule, RisesThenFallsToZero) {
