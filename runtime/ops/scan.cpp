@@ -78,6 +78,7 @@ void Scan::differentiate(Backward& b) const {
     return back.step_in.states.emplace_back(add_input(back.step, g.type(b.in[input])));
   };
   std::vector<Seed> seeds;
+  seeds.reserve(states + step_out.outputs.size());
   for (size_t i = 0; i < states; ++i) seeds.push_back({step_out.states[i], carry(i)});
   for (size_t i = 0; i < step_out.outputs.size(); ++i) {
     if (!b.d_out[states + i]) continue;

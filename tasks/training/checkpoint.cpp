@@ -6,8 +6,8 @@
 
 namespace stapes {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Position, step, epoch, batch, seconds, best_loss, best_step, checks_without_gain,
-                                   plateau_step, log_bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Position, step, epoch, batch, seconds, best_loss, best_step, checks,
+                                   checks_without_gain, log_bytes)
 
 namespace {
 
@@ -17,7 +17,8 @@ using nlohmann::json;
 constexpr std::array kArrays = {std::pair{"weights.", Learner::State::weights},
                                 std::pair{"m.", Learner::State::first_moment},
                                 std::pair{"v.", Learner::State::second_moment}};
-constexpr const char* kBest = "best.";
+constexpr std::array kHostArrays = {std::pair{"average.", &TrainingState::average},
+                                    std::pair{"best.", &TrainingState::best}};
 
 }  // namespace
 
@@ -41,7 +42,9 @@ void save_checkpoint(const std::filesystem::path& path, const RunSettings& setti
   const std::vector<float> weights = learner.read(Learner::State::weights);
   for (const auto& [name, matrix] : learner.unflatten(weights)) {
     for (const auto& [prefix, array] : kArrays) layout[prefix + name] = matrix;
-    if (!state.best_weights.empty()) layout[kBest + name] = matrix;
+    for (const auto& [prefix, array] : kHostArrays) {
+      if (state.position.checks > 0) layout[prefix + name] = matrix;
+    }
   }
 
   ModelFileWriter writer(path, FileKind::checkpoint,
@@ -50,7 +53,9 @@ void save_checkpoint(const std::filesystem::path& path, const RunSettings& setti
     for (const auto& [name, matrix] : learner.unflatten(flat)) writer.append(prefix + name, matrix);
   };
   for (const auto& [prefix, array] : kArrays) append(prefix, learner.read(array));
-  if (!state.best_weights.empty()) append(kBest, state.best_weights);
+  for (const auto& [prefix, array] : kHostArrays) {
+    if (state.position.checks > 0) append(prefix, state.*array);
+  }
   writer.commit();
 }
 
@@ -64,7 +69,9 @@ TrainingState load_checkpoint(const std::filesystem::path& path, const RunSettin
     fail("{}: its position is damaged: {}", path.string(), error.what());
   }
   for (const auto& [prefix, array] : kArrays) learner.write(array, learner.flatten(file, prefix));
-  if (state.position.best_step >= 0) state.best_weights = learner.flatten(file, kBest);
+  for (const auto& [prefix, array] : kHostArrays) {
+    if (state.position.checks > 0) state.*array = learner.flatten(file, prefix);
+  }
   return state;
 }
 

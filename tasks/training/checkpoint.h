@@ -15,7 +15,9 @@ void require_same_run(const ModelFile& file, const RunSettings& settings);
 
 struct TrainingState {
   Position position;
-  std::vector<float> best_weights;  // flat; empty before the first check
+  // Flat, and empty before the first check.
+  std::vector<float> average;  // of the weights at recent checks
+  std::vector<float> best;     // the average with the lowest dev loss
 };
 
 void save_checkpoint(const std::filesystem::path& path, const RunSettings& settings, const Learner& learner,

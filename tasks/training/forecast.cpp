@@ -66,16 +66,16 @@ Forecast make_forecast(const TrainingSetup& setup, const TrainOptions& options, 
   const double adapter_bytes = static_cast<double>(learner.flat_size()) * sizeof(float);
   std::string disk = fmt::format("disk: {} of encoder features in {}, {} for the checkpoint, {} for the adapter",
                                  format_bytes(cached_bytes), features.cache().folder().string(),
-                                 format_bytes(4 * adapter_bytes), format_bytes(adapter_bytes));
+                                 format_bytes(5 * adapter_bytes), format_bytes(adapter_bytes));
   if (cached_bytes < feature_bytes) {
     disk += fmt::format("; {} more would not fit in --cache-gb or the disk, and is computed again in each epoch",
                         format_bytes(feature_bytes - cached_bytes));
   }
 
-  // Six copies of the adapter: weights, gradient, two moments, the best so far, and one on its way to a file.
+  // Seven copies of the adapter: weights, gradient, two moments, the average, the best, and one in transit.
   const double memory = static_cast<double>(setup.encoder.file().mapping().bytes().size() +
                                             setup.decoder.file().mapping().bytes().size()) +
-                        6 * adapter_bytes +
+                        7 * adapter_bytes +
                         growth * static_cast<double>(learner.arena_bytes() + features.arena_bytes());
 
   const double step_s = options.accumulate * batch_s;

@@ -32,25 +32,8 @@ double Schedule::time_share(const Position& at) const {
   return seconds_ ? std::min(1.0, (at.seconds + reserve_s_) / *seconds_) : 0;
 }
 
-// At a high learning rate, noise hides the last gains. So a plateau starts a short cool-down, and the stop follows
-// that.
-int64_t Schedule::early_end(const Position& at) const {
-  return at.plateau_step < 0 ? INT64_MAX : at.plateau_step + at.plateau_step / 4 + 1;
-}
-
-bool Schedule::record_check(Position& at, double loss) const {
-  if (at.best_step < 0 || loss < at.best_loss) {
-    at.best_loss = loss;
-    at.best_step = at.step;
-    at.checks_without_gain = 0;
-    return true;
-  }
-  if (++at.checks_without_gain == patience_ && at.plateau_step < 0) at.plateau_step = at.step;
-  return false;
-}
-
 double Schedule::progress(const Position& at) const {
-  const int64_t end = std::min(steps_.value_or(INT64_MAX), early_end(at));
+  const int64_t end = steps_.value_or(INT64_MAX);
   if (at.step >= end) return 1;
   const double by_steps = ratio(at.step, end);
   return at.step == 0 ? 0 : std::max(by_steps, time_share(at));  // however short the time, there is one step
@@ -61,7 +44,7 @@ float Schedule::learning_rate(const Position& at) const {
   if (steps_ && at.step >= warmup_) share = ratio(*steps_ - at.step, *steps_ - warmup_);
   // The clock counts only in the second half, so a run whose steps end well within its minutes repeats exactly.
   share = std::min(share, 2 * (1 - time_share(at)));
-  if (at.plateau_step >= 0) share *= ratio(early_end(at) - at.step, early_end(at) - at.plateau_step);
+
   return static_cast<float>(peak_rate_ * share);
 }
 

@@ -12,9 +12,9 @@ struct Position {
   int64_t batch = 0;   // the next one in that epoch
   double seconds = 0;  // spent on the command, over all its starts
   double best_loss = 0;
-  int64_t best_step = -1;  // -1 before the first check
+  int64_t best_step = 0;
+  int64_t checks = 0;
   int64_t checks_without_gain = 0;
-  int64_t plateau_step = -1;  // at which patience ran out
   uint64_t log_bytes = 0;
 };
 
@@ -25,13 +25,12 @@ class Schedule {
   // Ends the steps this much earlier, to leave time for the final scores.
   void set_aside(double seconds) { reserve_s_ = seconds; }
 
-  // From 0 to 1: by steps, by time or towards an early stop, whichever is furthest.
+  // From 0 to 1: by steps or by time, whichever is further.
   double progress(const Position& at) const;
   // For the step that follows: a linear rise, then a linear fall to zero at the end.
   float learning_rate(const Position& at) const;
   bool is_check_due(const Position& at) const { return at.step % eval_every_ == 0; }
-  // Notes a dev loss, and tells whether it is the best so far.
-  bool record_check(Position& at, double loss) const;
+  bool is_out_of_patience(const Position& at) const { return patience_ > 0 && at.checks_without_gain >= patience_; }
 
   std::optional<int64_t> steps() const { return steps_; }
   std::optional<double> seconds() const { return seconds_; }
@@ -39,7 +38,6 @@ class Schedule {
 
  private:
   double time_share(const Position& at) const;
-  int64_t early_end(const Position& at) const;
 
   float peak_rate_;
   std::optional<int64_t> steps_;

@@ -38,12 +38,12 @@ class Trainer {
     start();
     take_steps();
 
-    save_adapter(state_.best_weights);
+    save_adapter(state_.best);
     log_->plot(files.plot);
     reporter_.note(
         fmt::format("wrote {}, the adapter of step {} of {}", files.adapter.string(), at().best_step, at().step));
 
-    learner_.write(Learner::State::weights, state_.best_weights);
+    learner_.write(Learner::State::weights, state_.best);
     const TrainResult result = score(at().step, at().best_step);
     log_->add({{"result", Json::parse(to_json(result))}});
     fs::remove(files.checkpoint);
@@ -108,9 +108,12 @@ class Trainer {
   }
 
   void take_steps() {
-    if (setup_.init && at().best_step < 0) check_dev();  // a warm start never ends worse than it began
+    if (setup_.init && at().checks == 0) check_dev();  // a warm start never ends worse than it began
     Stopwatch since_checkpoint;
     while (schedule_.progress(at()) < 1) {
+      if (schedule_.is_out_of_patience(at())) {
+        return reporter_.note(fmt::format("stopping early: no gain on dev in {} checks", at().checks_without_gain));
+      }
       if (reporter_.should_stop()) {
         save();
         throw Interrupted(fmt::format("stopped after step {} and saved {}; add --resume to the same command to go on",
@@ -123,7 +126,7 @@ class Trainer {
         since_checkpoint = {};
       }
     }
-    if (at().best_step < 0) check_dev();
+    if (at().checks == 0) check_dev();
   }
 
   Batch next_batch() {
@@ -156,19 +159,32 @@ class Trainer {
                {"tokens", tokens},
                {"seconds", at().seconds}});
     recent_loss_ = recent_loss_ ? 0.9 * *recent_loss_ + 0.1 * loss : loss;
-    const std::string best = at().best_step < 0 ? "" : fmt::format(", best dev {:.3f}", at().best_loss);
+    const std::string best = at().checks == 0 ? "" : fmt::format(", best dev {:.3f}", at().best_loss);
     reporter_.progress("training", schedule_.progress(at()),
                        fmt::format("step {}, loss {:.3f}{}", at().step, *recent_loss_, best));
   }
 
+  // What is scored, and kept, is a running average of the weights over about the last tenth of the checks. It is free
+  // of the noise of single steps, so a plateau is a real one, and an early stop needs no cool-down.
   void check_dev() {
+    const std::vector<float> current = learner_.read(Learner::State::weights);
+    std::vector<float>& average = state_.average;
+    average.resize(current.size());
+    const float share = 9 / static_cast<float>(9 + at().checks++);
+    for (size_t i = 0; i < average.size(); ++i) average[i] += share * (current[i] - average[i]);
+
+    learner_.write(Learner::State::weights, average);
     const double loss = dev_.loss();
+    learner_.write(Learner::State::weights, current);
     log_->add({{"step", at().step}, {"dev_loss", loss}});
-    if (schedule_.record_check(at(), loss)) state_.best_weights = learner_.read(Learner::State::weights);
-    if (at().plateau_step == at().step) {
-      reporter_.note(
-          fmt::format("no gain on dev in {} checks: cooling down, then stopping early", at().checks_without_gain));
+    if (at().checks > 1 && loss >= at().best_loss) {
+      ++at().checks_without_gain;
+      return;
     }
+    at().best_loss = loss;
+    at().best_step = at().step;
+    at().checks_without_gain = 0;
+    state_.best = average;
   }
 
   void save() {

@@ -15,10 +15,10 @@ class OpCase {
 
   Axis axis(std::vector<int32_t> lengths);
   // Normal values, rounded to the type.
-  Value random(const Axis& rows, int64_t cols, float deviation = 1, DType dtype = DType::f32, int64_t group = 32);
-  Value weight(int64_t rows, int64_t cols, DType dtype = DType::f32, int64_t group = 32);
-  Value floats(const Axis& rows, int64_t cols, const std::vector<float>& values);
-  Value integers(const Axis& rows, int64_t cols, const std::vector<int32_t>& values);
+  Value random(const Axis& axis, int64_t cols, float deviation = 1, DType dtype = DType::f32, int64_t group = 32);
+  Value weight(int64_t count, int64_t cols, DType dtype = DType::f32, int64_t group = 32);
+  Value floats(const Axis& axis, int64_t cols, const std::vector<float>& values);
+  Value integers(const Axis& axis, int64_t cols, const std::vector<int32_t>& values);
 
   // The values of `outputs`, converted to f32.
   Results run(Backend& backend, Precision precision, std::span<const Value> outputs) const;
@@ -35,7 +35,7 @@ class OpCase {
     std::vector<uint16_t> scales;
   };
 
-  Input& add_input(const Axis& rows, int64_t cols, DType dtype);
+  Input& add_input(const Axis& axis, int64_t cols, DType dtype);
   std::vector<int32_t> lengths(const Axis& axis) const;
 
   std::map<std::string, std::vector<int32_t>> lengths_;

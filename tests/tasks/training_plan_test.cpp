@@ -88,24 +88,8 @@ TEST(Schedule, DefaultLengthSuitsSmallAndLargeSets) {
   EXPECT_EQ(Schedule({}, 1, 5, 1).steps(), 600);
   const Schedule large({}, 1, 10000, 60);
   EXPECT_EQ(large.steps(), 300000);
-  Position at{.step = 6000, .best_step = 3000, .checks_without_gain = 9};
-  large.record_check(at, 1);
-  EXPECT_EQ(at.plateau_step, -1);
-}
-
-TEST(Schedule, APlateauCoolsDownAndStopsEarly) {
-  const Schedule schedule({.minutes = 1e6, .warmup = 0, .patience = 2}, 1, 10, 1);
-  Position at;
-  for (const auto& [loss, is_best] : {std::pair{3, true}, {4, false}, {2, true}, {2, false}, {5, false}}) {
-    at.step += 80;
-    EXPECT_EQ(schedule.record_check(at, loss), is_best);
-  }
-  EXPECT_EQ(at.best_step, 240);
-  at.step = 500;
-  EXPECT_LT(schedule.progress(at), 1);
-  EXPECT_LT(schedule.learning_rate(at), 0.01);
-  at.step = 501;
-  EXPECT_EQ(schedule.progress(at), 1);
+  EXPECT_FALSE(large.is_out_of_patience({.checks_without_gain = 10}));
+  EXPECT_TRUE(large.is_out_of_patience({.checks_without_gain = 100}));
 }
 
 }  // namespace
