@@ -137,7 +137,7 @@ void add_train_options(CLI::App& c, Arguments& a) {
   c.add_option("--minutes", t.minutes, "For the whole command")->check(within(0.001, 1e7));
 
   c.option_defaults()->group("Adapter and data");
-  c.add_option("--layer", t.layer, "The encoder state to read; -1 is its output (default: two thirds up)");
+  c.add_option("--layer", t.layer, "The encoder state to read; -1 is its output (default: halfway up)");
   c.add_option("--pool", t.pool, "Encoder frames averaged into one")->check(within(1, 64));
   c.add_option("--positions", t.positions, "true or false: tell the adapter where each frame is");
   c.add_option("--crop", t.crop_s, "Train on only the first seconds of each clip")->check(within(0.1, 300));

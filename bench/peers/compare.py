@@ -152,7 +152,7 @@ def compare(work: str, timers: dict[str, Timer], rounds: int) -> None:
         for name, timer in timers.items():
             times[name] += [1000 * seconds for seconds in timer()]
     medians = {name: statistics.median(values) for name, values in times.items()}
-    cells = (f"{medians[name]:.1f} ({min(values):.1f} to {max(values):.1f})" for name, values in times.items())
+    cells = [f"{medians[name]:.1f} ({min(values):.1f} to {max(values):.1f})" for name, values in times.items()]
     ours = medians.pop("stapes")
     print(f"| {work} | {' | '.join(cells)} | {min(medians.values()) / ours:.2f}x |", flush=True)
 
@@ -168,7 +168,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--seconds", type=float, default=5, help="of each clip")
     parser.add_argument("--tokens", type=int, default=20, help="to decode")
     parser.add_argument("--batch", type=int, default=16, help="clips in a training step")
-    parser.add_argument("--layer", type=int, default=8, help="an inner one; both sides run the encoder only that far")
+    parser.add_argument("--layer", type=int, default=6, help="both sides run the encoder only that far")
     parser.add_argument("--pool", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=3)
     return parser.parse_args()

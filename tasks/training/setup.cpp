@@ -17,7 +17,7 @@ namespace fs = std::filesystem;
 constexpr int kDefaultPool = 2;
 
 // The top of an encoder is fitted to its own training task, and keeps less of what was said than the layers below.
-int default_layer(const TransformerConfig& encoder) { return (2 * encoder.layers + 2) / 3; }
+int default_layer(const TransformerConfig& encoder) { return (encoder.layers + 1) / 2; }
 
 // An Adam step moves a layer's output in proportion to its width.
 float default_learning_rate(const TransformerConfig& decoder) {

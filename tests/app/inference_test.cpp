@@ -25,6 +25,13 @@ TEST_F(CommandTest, ConvertedFileGivesWhatItsFolderGives) {
   EXPECT_EQ(from_file.out, stapes("run ctc all.jsonl --type int8 --format json").out);
 }
 
+// Those files were written once, by convert and by train on such tones. They must never be made again.
+TEST_F(CommandTest, FilesOfFormatOneStillRun) {
+  std::filesystem::copy(fixture("reference/format-1"), folder_ / "old");
+  write_tones("all.jsonl", 4);
+  EXPECT_EQ(stapes("run old/adapter.safetensors all.jsonl").out, "one\ntwo\none\ntwo\n");
+}
+
 TEST_F(CommandTest, WrongOrTruncatedModelIsNamed) {
   write_tone("a.wav", 440, 4000);
   ASSERT_THAT(stapes("convert ctc -o whole"), Succeeds());
