@@ -12,12 +12,14 @@ namespace stapes {
 namespace {
 
 // Whether the wrong audio costs clearly more: by 2% of the loss, and by two standard errors of the paired differences.
+// A handful of clips cannot show the second, so doubling a loss, by over a nat for each text, counts too.
 bool is_clearly_worse(std::span<const double> shuffled, std::span<const double> right) {
   const auto count = static_cast<double>(right.size());
   const double mean_right = std::accumulate(right.begin(), right.end(), 0.0) / count;
   const double gain = std::accumulate(shuffled.begin(), shuffled.end(), 0.0) / count - mean_right;
   double squares = 0;
   for (size_t i = 0; i < right.size(); ++i) squares += std::pow(shuffled[i] - right[i] - gain, 2);
+  if (gain > std::max(mean_right, 1.0)) return true;
   return gain > 0.02 * mean_right && gain > 2 * std::sqrt(squares / (count - 1) / count);
 }
 
