@@ -25,7 +25,6 @@ class KvCache {
   Matrix layer(int index) const { return {layers_[index].get(), dtype_, capacity_, width_}; }
   int64_t capacity() const { return capacity_; }
   int64_t used() const { return capacity_ - static_cast<int64_t>(free_.size()); }
-  size_t bytes_per_slot() const { return layers_.size() * width_ * size_of(dtype_); }
 
  private:
   Backend& backend_;
