@@ -19,12 +19,15 @@ namespace stapes {
 enum class Key { id, audio, image, text, speaker, lang, factors, offset, duration };
 inline constexpr size_t kKeyCount = 9;
 
+// A way of speaking, as names and values: pitch is high, emotion is calm.
+using Factors = std::vector<std::pair<std::string, std::string>>;
+
 struct Row {
   std::string id;                 // Never empty, and unique in its manifest.
   std::string audio, image;       // Paths that open from the working folder, or empty.
   std::vector<std::string> text;  // The references.
   std::string speaker, lang;
-  std::vector<std::pair<std::string, std::string>> factors;
+  Factors factors;
   double offset_s = 0;
   std::optional<double> duration_s;
 

@@ -33,6 +33,9 @@ class Tokenizer {
   virtual std::vector<int32_t> encode(std::string_view text, const EncodeOptions& options) const = 0;
   std::vector<int32_t> encode(std::string_view text) const { return encode(text, {}); }
 
+  // With the start and end tokens that the tokenizer's own template adds: add_special_tokens=True in transformers.
+  virtual std::vector<int32_t> framed(std::vector<int32_t> ids) const { return ids; }
+
   // Always valid UTF-8: broken sequences become U+FFFD. Ids with no token, as in a padded vocabulary, give no text.
   virtual std::string decode(std::span<const int32_t> ids, const DecodeOptions& options) const = 0;
   std::string decode(std::span<const int32_t> ids) const { return decode(ids, {}); }

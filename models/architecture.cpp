@@ -22,7 +22,7 @@ std::vector<WeightSpec> declared_weights(const Architecture& architecture) {
     if (encoder->ctc_vocabulary > 0) encoder->ctc_logits(g, output);
   } else {
     const Value ids = g.input("ids", {rows, 1, DType::i32});
-    architecture.decoder->logits(g, architecture.decoder->hidden(g, ids, ids, {}));
+    architecture.decoder->logits(g, architecture.decoder->hidden(g, architecture.decoder->embed(g, ids), ids, {}));
   }
   return g.weight_specs(/*trained=*/false);
 }

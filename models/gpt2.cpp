@@ -24,12 +24,15 @@ Gpt2::Gpt2(const Config& config) : tied_(config.flag("tie_word_embeddings", true
   text_boundary = "<|endoftext|>";
 }
 
-Value Gpt2::hidden(Graph& g, Value tokens, Value positions, const BlockHooks& hooks) const {
+Value Gpt2::embed(Graph& g, Value tokens) const {
+  return gather_rows(g, Module::frozen(g)["tokens"].weight(vocabulary, transformer.width, DType::i8), tokens);
+}
+
+Value Gpt2::hidden(Graph& g, Value embeddings, Value positions, const BlockHooks& hooks) const {
   const Module model = Module::frozen(g);
-  const Value words = gather_rows(g, model["tokens"].weight(vocabulary, transformer.width, DType::i8), tokens);
   const Value places =
       gather_rows(g, model["positions"].weight(max_positions, transformer.width, DType::f16), positions);
-  Value x = add(g, words, places);
+  Value x = add(g, embeddings, places);
   if (hooks.dropout) x = hooks.dropout(x);
   for (int layer = 0; layer < transformer.layers; ++layer) x = transformer_block(model, transformer, layer, x, hooks);
   return x;

@@ -10,7 +10,8 @@ class Gpt2 final : public TextDecoder {
  public:
   explicit Gpt2(const Config& config);
 
-  Value hidden(Graph& g, Value tokens, Value positions, const BlockHooks& hooks) const override;
+  Value embed(Graph& g, Value tokens) const override;
+  Value hidden(Graph& g, Value embeddings, Value positions, const BlockHooks& hooks) const override;
   Value logits(Graph& g, Value hidden) const override;
 
  private:

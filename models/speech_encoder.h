@@ -1,4 +1,4 @@
-// A model that turns a waveform into a sequence of frames.
+// A model that turns a waveform into a sequence of frames. An x-vector model gives one frame for the whole clip.
 #pragma once
 
 #include "models/transformer.h"
@@ -15,13 +15,16 @@ class SpeechEncoder {
   virtual Value ctc_logits(Graph& g, Value output) const = 0;
 
   int64_t frames_in(int64_t samples) const {
-    return samples < frame_samples ? 0 : (samples - frame_samples) / hop_samples + 1;
+    return samples < frame_samples ? 0 : is_per_clip ? 1 : (samples - frame_samples) / hop_samples + 1;
   }
 
-  TransformerConfig transformer;
-  int64_t frame_samples = 1;  // that one frame sees, and so the shortest clip
-  int64_t hop_samples = 1;    // between frames
-  int ctc_vocabulary = 0;     // 0 without a CTC head
+  int layers = 0;  // one less than the states; 0 for a model that shows only its output
+  int width = 0;   // of each state
+  bool is_per_clip = false;
+  TransformerConfig transformer;  // empty if it has none
+  int64_t frame_samples = 1;      // that one frame sees, and so the shortest clip
+  int64_t hop_samples = 1;        // between frames
+  int ctc_vocabulary = 0;         // 0 without a CTC head
 };
 
 }  // namespace stapes

@@ -9,8 +9,10 @@ class TextDecoder {
  public:
   virtual ~TextDecoder() = default;
 
-  // tokens and positions: i32 [rows, 1]. Gives the last block's output, [rows, width].
-  virtual Value hidden(Graph& g, Value tokens, Value positions, const BlockHooks& hooks) const = 0;
+  // tokens: i32 [rows, 1]. Gives [rows, width], with zeros for a negative id, where an adapter's prefix can be added.
+  virtual Value embed(Graph& g, Value tokens) const = 0;
+  // positions: i32 [rows, 1]. Gives the last block's output, [rows, width].
+  virtual Value hidden(Graph& g, Value embeddings, Value positions, const BlockHooks& hooks) const = 0;
   // [rows, vocabulary]. Apart from hidden(), so that a prompt pays for it only at its last row.
   virtual Value logits(Graph& g, Value hidden) const = 0;
 

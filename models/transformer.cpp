@@ -8,6 +8,7 @@ namespace stapes {
 Value transformer_block(const Module& model, const TransformerConfig& config, int layer, Value x,
                         const BlockHooks& hooks) {
   Graph& g = model.graph();
+  if (hooks.before_block) hooks.before_block(x);
   const Module block = model["blocks"][layer];
   const auto join = [&](Value branch) { return add(g, x, hooks.dropout ? hooks.dropout(branch) : branch); };
   const auto residual = [&](const Module& part, const auto& branch) {

@@ -23,6 +23,8 @@ struct BlockHooks {
   std::function<Value(int layer, Value x)> extra_branch;
   // Applied to the result of each branch.
   std::function<Value(Value x)> dropout;
+  // Sees what enters each block, which is where training can cut the graph for recomputation.
+  std::function<void(Value x)> before_block;
 };
 
 // Block `layer` of the model, whose weights are under "blocks.<layer>". x: [rows, width].

@@ -37,8 +37,9 @@ Wav2Vec2::Wav2Vec2(const Config& config)
       fail("the config's conv_stride puts over {} samples in a frame", Config::kMaxSize);
   }
 
-  const int width = config.size("hidden_size", 768);
-  transformer = {.layers = config.integer("num_hidden_layers", 12, 1, Config::kMaxLayers),
+  layers = config.integer("num_hidden_layers", 12, 1, Config::kMaxLayers);
+  width = config.size("hidden_size", 768);
+  transformer = {.layers = layers,
                  .width = width,
                  .feed_forward_width = config.size("intermediate_size", 3072),
                  .attention = config.heads("num_attention_heads", 12, width),
@@ -67,8 +68,7 @@ Value Wav2Vec2::extract_features(const Module& convs, Value x) const {
 
 Value Wav2Vec2::add_positions(const Module& positions, Value x) const {
   Graph& g = positions.graph();
-  const int64_t width = transformer.width;
-  const Value weight = positions.weight(width, position_size_ * (width / position_groups_), DType::f16);
+  const Value weight = positions.weight(width, int64_t{position_size_} * (width / position_groups_), DType::f16);
   const Value mixed = grouped_conv(g, x, weight, positions.bias(width), position_size_, position_groups_);
   return add(g, x, activate(g, mixed, conv_activation_));
 }

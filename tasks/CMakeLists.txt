@@ -32,5 +32,7 @@ add_library(stapes_tasks STATIC
   training/training_log.cpp
   transcriber.cpp)
 stapes_layer(stapes_tasks)
+add_subdirectory(style)
+add_subdirectory(text)
 target_link_libraries(stapes_tasks PUBLIC stapes_convert stapes_data stapes_devices stapes_metrics stapes_models)
 set_source_files_properties(training/feature_source.cpp PROPERTIES COMPILE_DEFINITIONS STAPES_VERSION="${PROJECT_VERSION}")

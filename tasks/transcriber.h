@@ -10,7 +10,8 @@ struct Transcript {
   std::string text;
   Hypothesis hypothesis;
   double seconds = 0;
-  std::string error;  // empty on success
+  std::string error;               // empty on success
+  std::optional<Factors> factors;  // from a style adapter: those that the text names
 };
 
 struct TranscribeOptions {

@@ -58,7 +58,7 @@ Graph step_graph(const TextDecoder& decoder, const CrossAttentionAdapter* adapte
       });
     };
   }
-  const Value hidden = decoder.hidden(g, tokens, positions, hooks);
+  const Value hidden = decoder.hidden(g, decoder.embed(g, tokens), positions, hooks);
   const Value logits = decoder.logits(g, gather_rows(g, hidden, integers(g, "last_rows", "beams")));
   const TopTokenValues top = top_tokens(g, logits, Axis::input("candidates"));
   g.output("ids", top.ids);

@@ -45,7 +45,7 @@ Graph loss_graph(const TextDecoder& decoder, const CrossAttentionAdapter& adapte
     return adapter.branch(g, layer, x,
                           [&](Value q) { return cross_attention(g, q, keys_and_values, adapter.attention()); });
   };
-  const Value logits = decoder.logits(g, decoder.hidden(g, inputs, positions, hooks));
+  const Value logits = decoder.logits(g, decoder.hidden(g, decoder.embed(g, inputs), positions, hooks));
   g.output("losses", cross_entropy(g, logits, ids("targets", tokens)));
   return g;
 }

@@ -16,7 +16,8 @@ Model TinyModelTest::load(const std::string& name, DType type) {
 std::vector<float> logits_of(const Model& decoder, const std::vector<int32_t>& ids) {
   Graph g;
   const ValueType column{Axis::input("rows"), 1, DType::i32};
-  const Value hidden = decoder.decoder().hidden(g, g.input("ids", column), g.input("positions", column), {});
+  const Value hidden =
+      decoder.decoder().hidden(g, decoder.decoder().embed(g, g.input("ids", column)), g.input("positions", column), {});
   g.output("logits", decoder.decoder().logits(g, hidden));
 
   std::vector<int32_t> positions(ids.size());
