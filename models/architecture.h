@@ -5,13 +5,15 @@
 
 #include "models/speech_encoder.h"
 #include "models/text_decoder.h"
+#include "models/text_encoder.h"
 
 namespace stapes {
 
-// Exactly one of the two is set.
+// Exactly one of the three is set.
 struct Architecture {
   std::shared_ptr<const SpeechEncoder> encoder;
   std::shared_ptr<const TextDecoder> decoder;
+  std::shared_ptr<const TextEncoder> text_encoder;
 };
 
 Architecture make_architecture(const nlohmann::json& config);

@@ -5,6 +5,8 @@
 
 namespace stapes {
 
+enum class NormKind : uint8_t { layer, rms };
+
 struct TransformerConfig {
   int layers = 0;
   int width = 0;
@@ -13,6 +15,10 @@ struct TransformerConfig {
   Activation activation = Activation::gelu;
   float norm_epsilon = 1e-5F;
   bool pre_norm = true;  // norms come before each branch, not after each sum
+  NormKind norm = NormKind::layer;
+  bool gated = false;  // the feed-forward layer's first product is [gate | up], and gives activation(gate) * up
+  bool attention_bias = true;
+  bool feed_forward_bias = true;
 };
 
 // What a task changes in a stack of blocks. Each hook is optional.

@@ -15,6 +15,11 @@ Architecture architecture_of(const ModelFile& file) {
   return make_architecture(file.json("config"));
 }
 
+[[noreturn]] void refuse_kind(const std::string& name, const Architecture& found, std::string_view needed) {
+  const char* kind = found.encoder ? "speech encoder" : found.decoder ? "language model" : "text encoder";
+  fail("{}: it is a {}, but a {} is needed here", name, kind, needed);
+}
+
 }  // namespace
 
 ModelFile open_model_file(const std::string& source, std::optional<DType> type, Reporter& reporter) {
@@ -77,13 +82,18 @@ std::string Model::fingerprint() const {
 }
 
 const SpeechEncoder& Model::encoder() const {
-  if (!architecture_.encoder) fail("{}: it is a language model, but a speech encoder is needed here", name_);
+  if (!architecture_.encoder) refuse_kind(name_, architecture_, "speech encoder");
   return *architecture_.encoder;
 }
 
 const TextDecoder& Model::decoder() const {
-  if (!architecture_.decoder) fail("{}: it is a speech encoder, but a language model is needed here", name_);
+  if (!architecture_.decoder) refuse_kind(name_, architecture_, "language model");
   return *architecture_.decoder;
+}
+
+const TextEncoder& Model::text_encoder() const {
+  if (!architecture_.text_encoder) refuse_kind(name_, architecture_, "text encoder (BERT or RoBERTa)");
+  return *architecture_.text_encoder;
 }
 
 }  // namespace stapes

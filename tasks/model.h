@@ -31,9 +31,10 @@ class Model {
   Model(const Context& context, ModelFile file);
   Model(const Context& context, const std::string& source);
 
-  // Each is an Error if the model is of the other kind.
+  // Each is an Error if the model is of another kind.
   const SpeechEncoder& encoder() const;
   const TextDecoder& decoder() const;
+  const TextEncoder& text_encoder() const;
 
   const ModelFile& file() const { return file_; }
   // What messages call it: the folder or hub id for a file in the cache, or else the file.
