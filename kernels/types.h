@@ -74,6 +74,13 @@ struct Qkv {
   int64_t kv_stride = 0;
 };
 
+// What WavLM adds to a scaled score: gates[query, head] * table[head, clamp(key - query, -reach, reach) + reach].
+struct PositionBias {
+  const float* gates = nullptr;  // [rows, heads]; null for no bias
+  const float* table = nullptr;  // [heads, 2 * reach + 1]
+  int32_t reach = 0;
+};
+
 struct AdamWSettings {
   float beta1 = 0.9F;
   float beta2 = 0.999F;

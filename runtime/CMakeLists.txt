@@ -15,12 +15,17 @@ add_library(stapes_runtime STATIC
   ops/conv.cpp
   ops/elementwise.cpp
   ops/indexing.cpp
+  ops/layer_mix.cpp
   ops/linear.cpp
+  ops/log_mel.cpp
   ops/logits.cpp
+  ops/lstm.cpp
   ops/norm.cpp
   ops/optimizer.cpp
+  ops/rope.cpp
   ops/scan.cpp
-  ops/scan_runner.cpp)
+  ops/scan_runner.cpp
+  ops/sequence.cpp)
 stapes_layer(stapes_runtime)
 target_link_libraries(stapes_runtime PUBLIC stapes_kernels fmt::fmt)
 

@@ -20,8 +20,9 @@ class Axis {
   Axis windows(int32_t size, int32_t stride) const;
   // Each segment in groups of `size` rows; the last group may be short.
   Axis groups(int32_t size) const;
-  // One row for each segment.
-  Axis per_segment() const;
+  // `count` rows in every segment. It keeps only the segments of this axis, so a.each(n).each(m) is a.each(m).
+  Axis each(int32_t count) const;
+  Axis per_segment() const { return each(1); }
 
   // Spells out how the axis is derived, so equal names mean equal lengths.
   const std::string& name() const { return rule_->name; }
@@ -36,7 +37,7 @@ class Axis {
   int32_t length_from(int32_t parent_length) const;
 
  private:
-  enum class Kind : uint8_t { input, fixed, windows, groups, per_segment };
+  enum class Kind : uint8_t { input, fixed, windows, groups, each };
   struct Rule {
     Kind kind;
     std::string name;

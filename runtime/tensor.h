@@ -20,6 +20,11 @@ struct Tensor : Matrix {
   Tensor slice(int64_t first, int64_t count) const;
 };
 
+// The rows of one segment.
+inline Tensor segment_of(const Tensor& x, int32_t index) {
+  return x.slice(x.host_offsets[index], x.host_offsets[index + 1] - x.host_offsets[index]);
+}
+
 std::string_view name_of(DType dtype);
 
 // One element of a matrix in host memory, whatever its type. Slow: for references and checks.

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "runtime/graph.h"
+#include "runtime/ops/elementwise.h"
 
 namespace stapes {
 namespace {
@@ -21,10 +22,11 @@ double dot(const float* a, const float* b, int32_t count) {
   return sum;
 }
 
-// One query's softmax over `count` keys, mixed into out. Gives the log-sum-exp of the scores.
+// One query's softmax over its keys, mixed into out. `scores` starts as each key's bias. Gives their log-sum-exp.
 template <class Key, class Val>
-float attend(const AttentionShape& shape, const float* query, int64_t count, Key key, Val value, float* out) {
-  std::vector<double> scores(count);
+float attend(const AttentionShape& shape, const float* query, std::vector<double> scores, Key key, Val value,
+             float* out) {
+  const int64_t count = std::ssize(scores);
   for (int64_t j = 0; j < count; ++j) {
     for (int32_t d = 0; d < shape.head_dim; ++d) scores[j] += score_scale(shape) * query[d] * key(j, d);
   }
@@ -53,6 +55,24 @@ void for_each_query(const AttentionShape& shape, std::span<const Tensor> packed,
   }
 }
 
+void attend_in_segments(const AttentionShape& shape, std::span<const Tensor> packed, const PositionBias& bias,
+                        std::span<const Tensor> out) {
+  const Qkv x = split_qkv(shape, packed);
+  for_each_query(shape, packed, [&](int64_t row, int32_t head, int64_t first, int64_t count) {
+    const int64_t result = row * shape.heads + head;
+    std::vector<double> biases(count);
+    for (int64_t j = 0; bias.gates && j < count; ++j) {
+      const int64_t distance = std::clamp<int64_t>(first + j - row, -bias.reach, bias.reach);
+      biases[j] = double{bias.gates[result]} * bias.table[head * (2 * bias.reach + 1) + bias.reach + distance];
+    }
+    const auto at = [&](int64_t j, int32_t d) { return (first + j) * x.kv_stride + key_column(shape, head) + d; };
+    out[1].f32()[result] = attend(
+        shape, x.q + row * x.q_stride + head * shape.head_dim, std::move(biases),
+        [&](int64_t j, int32_t d) { return x.k[at(j, d)]; }, [&](int64_t j, int32_t d) { return x.v[at(j, d)]; },
+        out[0].f32() + result * shape.head_dim);
+  });
+}
+
 bool is_valid(const AttentionShape& shape) {
   return shape.head_dim > 0 && shape.kv_heads > 0 && shape.heads > 0 && shape.heads % shape.kv_heads == 0;
 }
@@ -70,16 +90,7 @@ std::vector<ValueType> Attention::infer(std::span<const ValueType> in) const {
   return {{in[0].rows, shape.query_width()}, {in[0].rows, shape.heads}};
 }
 
-void Attention::reference(const Call& call) const {
-  const Qkv x = split_qkv(shape, call.in);
-  for_each_query(shape, call.in, [&](int64_t row, int32_t head, int64_t first, int64_t count) {
-    const auto at = [&](int64_t j, int32_t d) { return (first + j) * x.kv_stride + key_column(shape, head) + d; };
-    call.out[1].f32()[row * shape.heads + head] = attend(
-        shape, x.q + row * x.q_stride + head * shape.head_dim, count,
-        [&](int64_t j, int32_t d) { return x.k[at(j, d)]; }, [&](int64_t j, int32_t d) { return x.v[at(j, d)]; },
-        call.out[0].f32() + (row * shape.heads + head) * shape.head_dim);
-  });
-}
+void Attention::reference(const Call& call) const { attend_in_segments(shape, call.in, {}, call.out); }
 
 void Attention::differentiate(Backward& b) const {
   assert(!b.d_out[1]);
@@ -119,6 +130,39 @@ void AttentionGrad::reference(const Call& call) const {
   });
 }
 
+std::vector<ValueType> BiasedAttention::infer(std::span<const ValueType> in) const {
+  require(!shape.causal, "every key in view");
+  require(in[1] == ValueType{in[0].rows, shape.heads}, "a gate for each row and head");
+  require(in[2].rows == Axis::fixed(shape.heads) && in[2].cols % 2 == 1, "a table [heads, 2 * reach + 1]");
+  return Attention(shape).infer(in.first(1));
+}
+
+void BiasedAttention::reference(const Call& call) const {
+  attend_in_segments(shape, call.in.first(1), bias(call), call.out);
+}
+
+std::vector<ValueType> PositionGates::infer(std::span<const ValueType> in) const {
+  require(in[1].rows == Axis::fixed(8) && in[0].cols == heads * in[1].cols, "a weight [8, head_dim]");
+  require(in[2] == ValueType{Axis::fixed(1), 8} && in[3] == ValueType{Axis::fixed(1), heads},
+          "a bias [1, 8] and a constant [1, heads]");
+  return {{in[0].rows, heads}};
+}
+
+void PositionGates::reference(const Call& call) const {
+  const auto head_dim = static_cast<int32_t>(call.in[1].cols);
+  for (int64_t i = 0; i < call.out[0].size(); ++i) {
+    const auto sigmoid_of_four = [&](int64_t first) {
+      double sum = 0;
+      for (int64_t n = first; n < first + 4; ++n) {
+        sum += dot(call.in[0].f32() + i * head_dim, call.in[1].f32() + n * head_dim, head_dim) + call.in[2].f32()[n];
+      }
+      return activate_reference(Activation::sigmoid, sum);
+    };
+    const double constant = call.in[3].f32()[i % heads];
+    call.out[0].f32()[i] = static_cast<float>(sigmoid_of_four(0) * (sigmoid_of_four(4) * constant - 1) + 2);
+  }
+}
+
 std::vector<ValueType> CachedAttention::infer(std::span<const ValueType> in) const {
   require(is_valid(shape), "a whole number of query heads for each key head");
   require(in[0].cols >= shape.query_width() && in[1].cols == 2 * shape.key_width(), "q, and a cache of [k | v]");
@@ -134,7 +178,7 @@ void CachedAttention::reference(const Call& call) const {
     for (int32_t head = 0; head < shape.heads; ++head) {
       const int64_t column = key_column(shape, head);
       attend(
-          shape, q.f32() + row * q.cols + head * shape.head_dim, call.in[3].i32()[2 * row + 1],
+          shape, q.f32() + row * q.cols + head * shape.head_dim, std::vector<double>(call.in[3].i32()[2 * row + 1]),
           [&](int64_t j, int32_t d) { return element(cache, slots[j], column + d); },
           [&](int64_t j, int32_t d) { return element(cache, slots[j], shape.key_width() + column + d); },
           call.out[0].f32() + (row * shape.heads + head) * shape.head_dim);
@@ -145,6 +189,14 @@ void CachedAttention::reference(const Call& call) const {
 Value self_attention(Graph& g, Value qkv, AttentionShape shape) { return g.emit(Attention(shape), {qkv}); }
 
 Value cross_attention(Graph& g, Value q, Value kv, AttentionShape shape) { return g.emit(Attention(shape), {q, kv}); }
+
+Value biased_self_attention(Graph& g, Value qkv, Value gates, Value table, AttentionShape shape) {
+  return g.emit(BiasedAttention(shape), {qkv, gates, table});
+}
+
+Value position_gates(Graph& g, Value x, Value weight, Value bias, Value constant, int32_t heads) {
+  return g.emit(PositionGates(heads), {x, weight, bias, constant});
+}
 
 Value cached_attention(Graph& g, Value q, Value cache, Value slots, Value spans, AttentionShape shape) {
   return g.emit(CachedAttention(shape), {q, cache, slots, spans});

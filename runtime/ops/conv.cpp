@@ -4,6 +4,7 @@
 
 #include "runtime/graph.h"
 #include "runtime/ops/elementwise.h"
+#include "runtime/ops/linear.h"
 
 namespace stapes {
 namespace {
@@ -14,7 +15,7 @@ void for_each_output(const Call& call, const Epilogue& epilogue, Function value)
   const Tensor& x = call.in[0];
   const Tensor& y = call.out[0];
   for (int32_t s = 0; s < y.segments.count; ++s) {
-    const Tensor clip = x.slice(x.host_offsets[s], x.host_offsets[s + 1] - x.host_offsets[s]);
+    const Tensor clip = segment_of(x, s);
     for (int64_t row = y.host_offsets[s]; row < y.host_offsets[s + 1]; ++row) {
       for (int64_t o = 0; o < y.cols; ++o) {
         y.f32()[row * y.cols + o] = finish_reference(epilogue, value(clip, row - y.host_offsets[s], o), row, o, y.cols);
@@ -64,6 +65,17 @@ void GroupedConv::reference(const Call& call) const {
   });
 }
 
+std::vector<ValueType> Unfold::infer(std::span<const ValueType> in) const {
+  require(size > 0 && dilation > 0, "a positive size and dilation");
+  return {{in[0].rows.windows((size - 1) * dilation + 1, 1), size * in[0].cols}};
+}
+
+void Unfold::reference(const Call& call) const {
+  for_each_output(call, {}, [&](const Tensor& x, int64_t t, int64_t o) {
+    return element(x, t + o / x.cols * dilation, o % x.cols);
+  });
+}
+
 std::vector<ValueType> MeanPool::infer(std::span<const ValueType> in) const {
   require(size > 0, "a positive size");
   return {{in[0].rows.groups(size), in[0].cols}};
@@ -81,6 +93,12 @@ void MeanPool::reference(const Call& call) const {
 Value conv(Graph& g, Value x, Value weight, Value bias, int32_t size, int32_t stride) {
   const Conv op(size, stride, {.bias = bool{bias}});
   return bias ? g.emit(op, {x, weight, bias}) : g.emit(op, {x, weight});
+}
+
+Value dilated_conv(Graph& g, Value x, Value weight, Value bias, int32_t size, int32_t dilation) {
+  if (size == 1) return linear(g, x, weight, bias);
+  if (dilation == 1) return conv(g, x, weight, bias, size, 1);
+  return linear(g, g.emit(Unfold(size, dilation), {x}), weight, bias);
 }
 
 Value grouped_conv(Graph& g, Value x, Value weight, Value bias, int32_t size, int32_t groups) {

@@ -29,6 +29,16 @@ struct GroupedConv final : ProductOp<GroupedConv> {
   int32_t groups;
 };
 
+// The rows that each window of a dilated convolution reads, side by side: y[t, j * channels + c] = x[t + j * dilation,
+// c]. x [rows, channels] -> y [windows((size - 1) * dilation + 1, 1), size * channels].
+struct Unfold final : Op {
+  STAPES_OP("unfold");
+  Unfold(int32_t window_size, int32_t spacing) : size(window_size), dilation(spacing) {}
+
+  int32_t size;
+  int32_t dilation;
+};
+
 // The mean of each `size` rows of a segment; the last mean may cover fewer. x [rows, cols] -> y [groups, cols].
 struct MeanPool final : Op {
   STAPES_OP("mean_pool");
@@ -38,6 +48,8 @@ struct MeanPool final : Op {
 };
 
 Value conv(Graph& g, Value x, Value weight, Value bias, int32_t size, int32_t stride);
+// As conv with a stride of 1, but the rows of a window are `dilation` apart.
+Value dilated_conv(Graph& g, Value x, Value weight, Value bias, int32_t size, int32_t dilation);
 Value grouped_conv(Graph& g, Value x, Value weight, Value bias, int32_t size, int32_t groups);
 Value mean_pool(Graph& g, Value x, int32_t size);
 

@@ -16,6 +16,12 @@ void store_each(const Call& call, Function value) {
 
 double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
 
+// A difference in double is exact to f32, and shares no formula with the kernels. Looking back gives relu'(0) = 0.
+double slope(Activation activation, double x) {
+  const double step = 0x1p-27 * std::max(1.0, std::fabs(x));
+  return (activate_reference(activation, x) - activate_reference(activation, x - step)) / step;
+}
+
 }  // namespace
 
 double activate_reference(Activation activation, double x) {
@@ -83,12 +89,38 @@ std::vector<ValueType> ActivateGrad::infer(std::span<const ValueType> in) const 
   return {in[0]};
 }
 
-// A difference in double is exact to f32, and shares no formula with the kernels. Looking back gives relu'(0) = 0.
 void ActivateGrad::reference(const Call& call) const {
+  store_each(call, [&](int64_t i) { return call.in[0].f32()[i] * slope(activation, call.in[1].f32()[i]); });
+}
+
+std::vector<ValueType> Gated::infer(std::span<const ValueType> in) const {
+  require(in[0].cols % 2 == 0, "the columns [gate | up]");
+  return {{in[0].rows, in[0].cols / 2}};
+}
+
+void Gated::reference(const Call& call) const {
+  const int64_t width = call.out[0].cols;
   store_each(call, [&](int64_t i) {
-    const double x = call.in[1].f32()[i];
-    const double step = 0x1p-27 * std::max(1.0, std::fabs(x));
-    return call.in[0].f32()[i] * (activate_reference(activation, x) - activate_reference(activation, x - step)) / step;
+    const auto x = [&](int64_t first) { return element(call.in[0], i / width, first + i % width); };
+    return activate_reference(activation, x(0)) * x(width);
+  });
+}
+
+void Gated::differentiate(Backward& b) const { b.d_in[0] = b.graph.emit(GatedGrad(activation), {b.d_out[0], b.in[0]}); }
+
+std::vector<ValueType> GatedGrad::infer(std::span<const ValueType> in) const {
+  require(in[0].rows == in[1].rows && 2 * in[0].cols == in[1].cols, "dy half as wide as x");
+  return {in[1]};
+}
+
+void GatedGrad::reference(const Call& call) const {
+  const int64_t width = call.in[0].cols;
+  store_each(call, [&](int64_t i) {
+    const int64_t row = i / (2 * width);
+    const double dy = element(call.in[0], row, i % width);
+    const double gate = element(call.in[1], row, i % width);
+    const double up = element(call.in[1], row, width + i % width);
+    return dy * (i % (2 * width) < width ? slope(activation, gate) * up : activate_reference(activation, gate));
   });
 }
 
@@ -123,6 +155,8 @@ Value add(Graph& g, Value a, Value b) { return g.emit(Add(), {a, b}); }
 Value multiply(Graph& g, Value a, Value b) { return g.emit(Multiply(), {a, b}); }
 
 Value activate(Graph& g, Value x, Activation activation) { return g.emit(Activate(activation), {x}); }
+
+Value gated(Graph& g, Value x, Activation activation) { return g.emit(Gated(activation), {x}); }
 
 Value dropout(Graph& g, Value x, Value keys, float rate, uint32_t site) {
   return rate == 0 ? x : g.emit(Dropout(rate, site), {x, keys});

@@ -1,4 +1,4 @@
-// Ops on each element alone. Operands have the same shape.
+// Ops on each element alone. Operands have the same shape, unless an op says otherwise.
 #pragma once
 
 #include "runtime/op.h"
@@ -31,6 +31,23 @@ struct ActivateGrad final : Op {
   Activation activation;
 };
 
+// y = activation(gate) * up. x [rows, gate | up] -> y of half the width.
+struct Gated final : Op {
+  STAPES_OP("gated");
+  explicit Gated(Activation function) : activation(function) {}
+  void differentiate(Backward& backward) const override;
+
+  Activation activation;
+};
+
+// Inputs: dy, x -> [rows, d_gate | d_up].
+struct GatedGrad final : Op {
+  STAPES_OP("gated_grad");
+  explicit GatedGrad(Activation function) : activation(function) {}
+
+  Activation activation;
+};
+
 // y = x / (1 - rate) where kernels/dropout_mask.h keeps the element, else 0. Inputs: x, keys i32 [segments, 1].
 struct Dropout final : Op {
   STAPES_OP("dropout");
@@ -53,6 +70,7 @@ struct Fill final : Op {
 Value add(Graph& g, Value a, Value b);
 Value multiply(Graph& g, Value a, Value b);
 Value activate(Graph& g, Value x, Activation activation);
+Value gated(Graph& g, Value x, Activation activation);
 Value dropout(Graph& g, Value x, Value keys, float rate, uint32_t site);
 Value fill_like(Graph& g, Value x, float value);
 

@@ -35,6 +35,25 @@ struct LayerNormWeightGrad final : Op {
   float epsilon;
 };
 
+// y = x / sqrt(mean(x^2) + epsilon) * weight, for each row. Inputs: x, weight. Only x has a gradient.
+struct RmsNorm final : Op {
+  STAPES_OP("rms_norm");
+  explicit RmsNorm(float eps) : epsilon(eps) {}
+  void differentiate(Backward& backward) const override;
+
+  float epsilon;
+};
+
+// Inputs: dy, x, weight, and a residual to add to the result if there is one -> dx.
+struct RmsNormInputGrad final : Op {
+  STAPES_OP("rms_norm_input_grad");
+  explicit RmsNormInputGrad(float eps, bool adds = false) : epsilon(eps), residual(adds) {}
+  OpPtr with_residual() const override;
+
+  float epsilon;
+  bool residual;
+};
+
 // As LayerNorm, with the statistics of each column over its segment's rows: a group norm with one channel in a group.
 // It appears only in frozen encoders, and has no gradient.
 struct SegmentNorm final : Op {
@@ -47,6 +66,7 @@ struct SegmentNorm final : Op {
 };
 
 Value layer_norm(Graph& g, Value x, Value weight, Value bias, float epsilon);
+Value rms_norm(Graph& g, Value x, Value weight, float epsilon);
 Value segment_norm(Graph& g, Value x, Value weight, Value bias, float epsilon);
 
 }  // namespace stapes
