@@ -2,6 +2,7 @@
 find_package(CURL REQUIRED)
 
 add_library(stapes_convert STATIC
+  built_in.cpp
   checkpoint.cpp
   convert.cpp
   family.cpp

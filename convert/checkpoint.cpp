@@ -1,6 +1,7 @@
 #include "convert/checkpoint.h"
 
 #include <algorithm>
+#include <array>
 #include <nlohmann/json.hpp>
 
 #include "convert/torch_file.h"
@@ -59,6 +60,7 @@ Checkpoint Checkpoint::gather(std::string source, const FindFile& find) {
   // Before the weights, so that a model we cannot run is not downloaded first.
   const nlohmann::json settings = parse_json_object(read_document(*config), config->native());
   checkpoint.family = blaming(config->string(), [&] { return &family_of(Config(settings).text("model_type", "")); });
+  if (checkpoint.family->is_config_only) return checkpoint;
 
   checkpoint.find_documents(find);
   checkpoint.weights = find_weights(checkpoint.source, find);
@@ -79,7 +81,14 @@ void Checkpoint::find_documents(const FindFile& find) {
   };
   add_if_found(kGenerationFile);
   add_if_found(kPreprocessorFile);
-  std::ranges::for_each(kTokenizerFiles, add_if_found);
+  std::ranges::for_each(tokenizer_files(), add_if_found);
+}
+
+std::vector<const char*> Checkpoint::tokenizer_files() const {
+  std::vector<const char*> names = family->more_tokenizer_files;
+  names.insert(names.end(), {"added_tokens.json", "special_tokens_map.json", "tokenizer_config.json", "merges.txt",
+                             "vocab.json", "tokenizer.json"});
+  return names;
 }
 
 Checkpoint::Files Checkpoint::files() const {

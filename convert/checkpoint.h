@@ -1,7 +1,6 @@
 // The files of a Hugging Face checkpoint, whether they are in a folder or on the hub.
 #pragma once
 
-#include <array>
 #include <functional>
 
 #include "convert/family.h"
@@ -12,9 +11,6 @@ namespace stapes {
 inline constexpr const char* kConfigFile = "config.json";
 inline constexpr const char* kPreprocessorFile = "preprocessor_config.json";
 inline constexpr const char* kGenerationFile = "generation_config.json";
-inline constexpr std::array kTokenizerFiles = {
-    "added_tokens.json", "special_tokens_map.json", "tokenizer_config.json", "merges.txt",
-    "vocab.json",        "tokenizer.json"};
 
 struct Checkpoint {
   using Files = std::map<std::string, std::filesystem::path>;
@@ -27,14 +23,16 @@ struct Checkpoint {
 
   // Adds those that a checkpoint may lack.
   void find_documents(const FindFile& find);
+  // The names that the files of its tokenizer may have.
+  std::vector<const char*> tokenizer_files() const;
   // The documents and the weights.
   Files files() const;
   // The tensors of every file of weights.
   SourceTensors tensors() const;
 
-  std::string source;  // the hub id or the absolute folder
+  std::string source;  // the hub id, the absolute folder or the name of a built-in model
   const Family* family = nullptr;
-  Files documents;  // the config, and those of the other files above that it has
+  Files documents;  // the config, and those that it has of the other files above and of its tokenizer's
   Files weights;
 };
 

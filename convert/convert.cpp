@@ -1,5 +1,6 @@
 #include "convert/convert.h"
 
+#include "convert/built_in.h"
 #include "convert/hub.h"
 #include "convert/model_cache.h"
 #include "convert/write_model.h"
@@ -25,6 +26,7 @@ Checkpoint find_checkpoint(const std::string& source, const ConvertProgress& pro
   std::error_code why;
   if (fs::is_directory(source, why)) return Checkpoint::in_folder(source);
   if (why != std::errc::no_such_file_or_directory) fail_to("open", source, why.value());
+  if (std::optional<Checkpoint> built_in = built_in_checkpoint(source)) return *built_in;
   if (!is_hub_id(source) || has_file_extension(source)) {
     fail(
         "{}: no such file or folder; a model is a stapes file, a Hugging Face folder or a hub id like "

@@ -1,5 +1,5 @@
-// Hugging Face checkpoints to stapes files. A source is a folder, a hub id (`owner/name`, or `owner/name@revision`) or
-// a stapes model file.
+// Hugging Face checkpoints to stapes files. A source is a folder, a hub id (`owner/name`, or `owner/name@revision`),
+// the built-in name `mel`, or a stapes model file.
 #pragma once
 
 #include <filesystem>
@@ -15,7 +15,7 @@ namespace stapes {
 void convert(const std::string& source, const std::filesystem::path& output, DType type = DType::f16,
              const ConvertProgress& progress = {});
 
-// The stapes file for a MODEL argument. A file is itself, whatever its kind and type. A folder or hub id is converted
+// The stapes file for a MODEL argument. A file is itself, whatever its kind and type. Any other source is converted
 // into the user's cache, to f16 unless told otherwise, on first use and whenever its contents have changed.
 std::filesystem::path resolve_model(const std::string& source, std::optional<DType> type = std::nullopt,
                                     const ConvertProgress& progress = {});

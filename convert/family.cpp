@@ -10,8 +10,8 @@ namespace stapes {
 namespace {
 
 const Family kWav2Vec2 = {
-    .model_types = {"wav2vec2", "hubert"},
-    .prefixes = {"wav2vec2.", "hubert."},
+    .model_types = {"wav2vec2", "hubert", "wavlm"},
+    .prefixes = {"wav2vec2.", "hubert.", "wavlm."},
     .rules =
         {
             {"convs.#", {"feature_extractor.conv_layers.#.conv"}, Layout::conv},
@@ -29,8 +29,17 @@ const Family kWav2Vec2 = {
             {"blocks.#.feed_forward.up", {"encoder.layers.#.feed_forward.intermediate_dense"}},
             {"blocks.#.feed_forward.down", {"encoder.layers.#.feed_forward.output_dense"}},
             {"ctc_head", {"lm_head"}},
+            // WavLM
+            {"buckets", {"encoder.layers.0.attention.rel_attn_embed"}},
+            {"blocks.#.attention.gate", {"encoder.layers.#.attention.gru_rel_pos_linear"}},
+            {"blocks.#.attention.gate_constant", {"encoder.layers.#.attention.gru_rel_pos_const"}, Layout::bare},
+            // x-vectors
+            {"layer_mix", {"layer_weights"}, Layout::bare},
+            {"delay_projection", {"projector"}},
+            {"delays.#", {"tdnn.#.kernel"}},
+            {"embedding", {"feature_extractor"}},
         },
-    .ignored = {"masked_spec_embed", "quantizer.*", "project_q.*", "project_hid.*"},
+    .ignored = {"masked_spec_embed", "quantizer.*", "project_q.*", "project_hid.*", "classifier.*", "objective.*"},
     .wanted = {"preprocessor_config.json", "vocab.json"},
     .int8_scales = Int8Scales::per_row,
 };
@@ -57,11 +66,62 @@ const Family kGpt2 = {
     .int8_scales = Int8Scales::per_group,
 };
 
+const Family kLlama = {
+    .model_types = {"llama"},
+    .prefixes = {"model."},
+    .rules =
+        {
+            {"tokens", {"embed_tokens"}},
+            {"blocks.#.attention.norm", {"layers.#.input_layernorm"}},
+            {"blocks.#.attention.qkv",
+             {"layers.#.self_attn.q_proj", "layers.#.self_attn.k_proj", "layers.#.self_attn.v_proj"},
+             Layout::heads},
+            {"blocks.#.attention.output", {"layers.#.self_attn.o_proj"}},
+            {"blocks.#.feed_forward.norm", {"layers.#.post_attention_layernorm"}},
+            {"blocks.#.feed_forward.up", {"layers.#.mlp.gate_proj", "layers.#.mlp.up_proj"}},
+            {"blocks.#.feed_forward.down", {"layers.#.mlp.down_proj"}},
+            {"norm", {"norm"}},
+            {"head", {"lm_head"}},
+        },
+    // Saved frequencies, and the output matrix where it is tied to the embedding.
+    .ignored = {"*rotary_emb.inv_freq", "lm_head.weight"},
+    .wanted = {"tokenizer.json", "tokenizer_config.json"},
+    .int8_scales = Int8Scales::per_group,
+    .more_tokenizer_files = {"tokenizer.model", "chat_template.jinja", "chat_template.json"},
+};
+
+const Family kBert = {
+    .model_types = {"bert", "roberta"},
+    .prefixes = {"bert.", "roberta."},
+    .rules =
+        {
+            {"tokens", {"embeddings.word_embeddings"}},
+            {"all_positions", {"embeddings.position_embeddings"}},
+            {"types", {"embeddings.token_type_embeddings"}},
+            {"norm", {"embeddings.LayerNorm"}},
+            {"blocks.#.attention.qkv",
+             {"encoder.layer.#.attention.self.query", "encoder.layer.#.attention.self.key",
+              "encoder.layer.#.attention.self.value"}},
+            {"blocks.#.attention.output", {"encoder.layer.#.attention.output.dense"}},
+            {"blocks.#.attention.norm", {"encoder.layer.#.attention.output.LayerNorm"}},
+            {"blocks.#.feed_forward.up", {"encoder.layer.#.intermediate.dense"}},
+            {"blocks.#.feed_forward.down", {"encoder.layer.#.output.dense"}},
+            {"blocks.#.feed_forward.norm", {"encoder.layer.#.output.LayerNorm"}},
+        },
+    // Saved index buffers, and the head of every task.
+    .ignored = {"embeddings.*_ids", "pooler.*", "cls.*", "lm_head.*", "classifier.*", "qa_outputs.*"},
+    .wanted = {"tokenizer.json"},
+    .int8_scales = Int8Scales::per_row,
+    .more_tokenizer_files = {"vocab.txt"},
+};
+
+const Family kMel = {.model_types = {"mel"}, .is_config_only = true};
+
 }  // namespace
 
 const Family& family_of(std::string_view model_type) {
   std::vector<std::string_view> known;
-  for (const Family* family : {&kWav2Vec2, &kGpt2}) {
+  for (const Family* family : {&kWav2Vec2, &kMel, &kGpt2, &kLlama, &kBert}) {
     if (std::ranges::count(family->model_types, model_type) > 0) return *family;
     known.insert(known.end(), family->model_types.begin(), family->model_types.end());
   }

@@ -15,6 +15,8 @@ enum class Layout : uint8_t {
   transposed,     // [in, out], as GPT-2's Conv1D has it
   conv,           // [out, channels, taps]; stored with the taps outermost
   weight_normed,  // conv, as a direction and a length for each tap
+  heads,          // plain, from queries, keys and values, whose numbers of heads can differ
+  bare,           // a vector that is a parameter itself, and not a module's; it may have more axes, of size 1
 };
 
 // Module names, without ".weight" or ".bias". A # stands for a layer's number.
@@ -30,7 +32,11 @@ struct Family {
   std::vector<Rule> rules;
   std::vector<const char*> ignored;  // shell patterns for the tensors that inference does not use
   std::vector<const char*> wanted;   // files worth asking the hub for if its cache has only the weights
-  Int8Scales int8_scales;
+  Int8Scales int8_scales = Int8Scales::per_row;
+  // Beside those that any family may have. They count in the base_id, so a family's list never changes.
+  std::vector<const char*> more_tokenizer_files;
+  // Its config is all there is: it gives every weight, and the preprocessing.
+  bool is_config_only = false;
 };
 
 // An Error if there is none.

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 
 #include "runtime/error.h"
 
@@ -41,10 +42,10 @@ struct StoredName {
     }
   }
 
-  std::string in(std::string_view source_module) const {
+  std::string in(std::string_view source_module, Layout layout) const {
     std::string name(source_module);
     if (const size_t at = name.find('#'); at != std::string::npos) name.replace(at, 1, layer);
-    return name + parameter;
+    return layout == Layout::bare ? name : name + parameter;
   }
 
   std::string module;
@@ -54,8 +55,8 @@ struct StoredName {
 
 class Mapper {
  public:
-  Mapper(const SourceTensors& tensors, const Family& family, const std::string& source)
-      : family_(family), source_(source) {
+  Mapper(const SourceTensors& tensors, const Family& family, const AttentionShape& heads, const std::string& source)
+      : family_(family), heads_(heads), source_(source) {
     for (const Entry& entry : tensors) {
       const auto [other, is_new] = unused_.emplace(usual_name(entry.first, family), &entry);
       if (!is_new) fail("{}: {} and {} are two tensors for one weight", source, other->second->first, entry.first);
@@ -68,15 +69,32 @@ class Mapper {
     if (rule == family_.rules.end()) fail("{}: stapes has no rule to convert {}", source_, spec.name);
 
     MappedWeight weight{spec};
-    for (const std::string_view module : rule->sources) {
-      std::string part = name.in(module);
+    std::vector<int64_t> shares(rule->sources.size(), 1);
+    if (rule->layout == Layout::heads) shares = {heads_.heads, heads_.kv_heads, heads_.kv_heads};
+    // Vectors are stacked end to end, and matrices row upon row.
+    int64_t WeightSpec::* const stacked = spec.rows == 1 ? &WeightSpec::cols : &WeightSpec::rows;
+    const int64_t unit = spec.*stacked / std::reduce(shares.begin(), shares.end());
+    for (size_t i = 0; i < shares.size(); ++i) {
+      WeightSpec share = spec;
+      share.*stacked = unit * shares[i];
+      const std::string part = name.in(rule->sources[i], rule->layout);
       const Layout layout = name.parameter == ".weight" ? rule->layout : Layout::plain;
       // Someone may have folded the norm already.
       const bool is_normed = layout == Layout::weight_normed && !unused_.contains(part);
       const Entry& entry = take(is_normed ? part + "_v" : part);
-      weight.parts.push_back(as_matrix(entry, layout, spec, std::ssize(rule->sources)));
+      weight.parts.push_back(as_matrix(entry, layout, share.rows, share.cols));
       if (is_normed) weight.norms = tap_norms(take(part + "_g"), entry.second.shape.back());
       weight.origin += weight.origin.empty() ? where(entry) : " or " + entry.first;
+    }
+    return weight;
+  }
+
+  MappedWeight derive(const WeightSpec& spec, const DerivedWeight& derived) {
+    MappedWeight weight{.spec = spec, .origin = fmt::format("{}: {}", source_, spec.name), .formula = derived.formula};
+    for (const WeightSpec& source : derived.sources) {
+      const MappedWeight found = map(source);
+      weight.origin = weight.parts.empty() ? found.origin : fmt::format("{} or {}", weight.origin, found.origin);
+      weight.parts.push_back(found.parts.front());
     }
     return weight;
   }
@@ -114,19 +132,16 @@ class Mapper {
     return entry;
   }
 
-  static SourceTensor as_matrix(const Entry& entry, Layout layout, const WeightSpec& spec, int64_t parts) {
-    // Vectors are stacked end to end, and matrices row upon row.
-    const bool is_vector = spec.rows == 1 && entry.second.shape.size() == 1;
-    const int64_t rows = is_vector ? 1 : spec.rows / parts;
-    const int64_t cols = is_vector ? spec.cols / parts : spec.cols;
+  static SourceTensor as_matrix(const Entry& entry, Layout layout, int64_t rows, int64_t cols) {
+    const bool is_vector = rows == 1 && entry.second.shape.size() == 1;
     const bool is_conv = layout == Layout::conv || layout == Layout::weight_normed;
     SourceTensor tensor = entry.second;
-    if (tensor.shape.size() == (is_conv ? 3 : 2) || (is_vector && layout == Layout::plain)) {
+    if (tensor.shape.size() == (is_conv ? 3 : 2) || layout == Layout::bare || (is_vector && layout == Layout::plain)) {
       if (layout == Layout::transposed) tensor = tensor.permuted({1, 0});
       if (is_conv) tensor = tensor.permuted({0, 2, 1});
       if (tensor.rows() == rows && tensor.cols() == cols) return tensor;
     }
-    std::string needed = spec.rows == 1 ? fmt::format("[{}]", spec.cols / parts) : fmt::format("[{}, {}]", rows, cols);
+    std::string needed = rows == 1 ? fmt::format("[{}]", cols) : fmt::format("[{}, {}]", rows, cols);
     if (layout == Layout::transposed) needed = fmt::format("[{}, {}]", cols, rows);
     if (is_conv) needed = fmt::format("{} filters of {} values", rows, cols);
     fail("{} is {}, but the config needs {}; convert again with the matching config.json", where(entry),
@@ -140,18 +155,22 @@ class Mapper {
   }
 
   const Family& family_;
+  AttentionShape heads_;
   const std::string& source_;
   std::map<std::string, const Entry*> unused_;  // by usual name
 };
 
 }  // namespace
 
-std::vector<MappedWeight> map_weights(const std::vector<WeightSpec>& specs, const SourceTensors& tensors,
-                                      const Family& family, const std::string& source) {
-  Mapper mapper(tensors, family, source);
+std::vector<MappedWeight> map_weights(const Architecture& architecture, const std::vector<WeightSpec>& specs,
+                                      const SourceTensors& tensors, const Family& family, const std::string& source) {
+  Mapper mapper(tensors, family, architecture.transformer().attention, source);
   std::vector<MappedWeight> weights;
   weights.reserve(specs.size());
-  for (const WeightSpec& spec : specs) weights.push_back(mapper.map(spec));
+  for (const WeightSpec& spec : specs) {
+    const auto derived = std::ranges::find(architecture.derived, spec.name, &DerivedWeight::name);
+    weights.push_back(derived == architecture.derived.end() ? mapper.map(spec) : mapper.derive(spec, *derived));
+  }
   mapper.refuse_leftovers();
   return weights;
 }

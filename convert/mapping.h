@@ -3,7 +3,7 @@
 
 #include "convert/family.h"
 #include "convert/source_tensor.h"
-#include "runtime/graph.h"
+#include "models/architecture.h"
 
 namespace stapes {
 
@@ -14,10 +14,12 @@ struct MappedWeight {
   std::vector<SourceTensor> parts;  // their rows, one part after another
   // For weight norm: the columns divide evenly among these, and each share is scaled to have that norm.
   std::optional<SourceTensor> norms;
+  // If set, the parts are its sources, and the weight is its result.
+  DerivedWeight::Formula formula;
 };
 
 // A missing, misshapen or unexplained tensor is an Error that names it. `source` names the checkpoint.
-std::vector<MappedWeight> map_weights(const std::vector<WeightSpec>& specs, const SourceTensors& tensors,
-                                      const Family& family, const std::string& source);
+std::vector<MappedWeight> map_weights(const Architecture& architecture, const std::vector<WeightSpec>& specs,
+                                      const SourceTensors& tensors, const Family& family, const std::string& source);
 
 }  // namespace stapes

@@ -85,6 +85,18 @@ class WeightWriter {
     file_.append(weight_.spec.name, encode(block));
   }
 
+  // The sources are hashed and not the result, whose last bits may depend on the machine's math library.
+  void write_derived() {
+    std::vector<std::vector<float>> sources;
+    for (const SourceTensor& part : weight_.parts) {
+      part.read(0, sources.emplace_back(part.rows() * part.cols()));
+      hash(sources.back());
+    }
+    std::vector<float> values = blaming(weight_.origin, [&] { return weight_.formula(sources); });
+    check_range(values);
+    file_.append(weight_.spec.name, encode(values));
+  }
+
   std::string digest() const { return hasher_.hex(); }
 
  private:
@@ -108,6 +120,7 @@ class WeightWriter {
   // As one long row, which is the same bytes.
   Matrix encode(std::span<float> values) {
     Matrix encoded{values.data(), layout_.dtype, 1, std::ssize(values)};
+    halves_.resize(values.size());
     if (layout_.dtype == DType::i8) {
       codes_.resize(values.size());
       quantize_int8(values, layout_.group, codes_.data(), halves_.data());
@@ -115,7 +128,7 @@ class WeightWriter {
       encoded.scales = halves_.data();
       encoded.group = layout_.group;
     } else if (layout_.dtype != DType::f32) {
-      const bool is_as_hashed = layout_.dtype == DType::f16 && gains_.empty();
+      const bool is_as_hashed = layout_.dtype == DType::f16 && gains_.empty() && !weight_.formula;
       if (!is_as_hashed) narrow(values, layout_.dtype, halves_.data());
       encoded.data = halves_.data();
     }
@@ -163,12 +176,17 @@ std::string transcode(const std::vector<MappedWeight>& weights, const std::map<s
       for (size_t i = next++; i < weights.size(); i = next++) {
         const std::string& name = weights[i].spec.name;
         WeightWriter writer(weights[i], layouts.at(name), file);
-        for (const SourceTensor& part : weights[i].parts) {
-          for_each_block(part, [&](std::span<float> block) {
-            if (report) report("converting", done, total);
-            writer.write(block);
-            done += block.size() * size_of(layouts.at(name).dtype);
-          });
+        if (weights[i].formula) {
+          writer.write_derived();
+          done += layouts.at(name).bytes();
+        } else {
+          for (const SourceTensor& part : weights[i].parts) {
+            for_each_block(part, [&](std::span<float> block) {
+              if (report) report("converting", done, total);
+              writer.write(block);
+              done += block.size() * size_of(layouts.at(name).dtype);
+            });
+          }
         }
         digests.at(name) = writer.digest();
       }

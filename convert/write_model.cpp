@@ -4,6 +4,7 @@
 
 #include "convert/transcode.h"
 #include "models/architecture.h"
+#include "models/config.h"
 #include "runtime/error.h"
 #include "runtime/files/hasher.h"
 #include "runtime/files/json.h"
@@ -30,8 +31,10 @@ std::string base_id(json config, const Assets& tokenizer, const std::string& wei
 void write_model(const Checkpoint& checkpoint, const fs::path& output, DType type, const ConvertProgress& progress) {
   const Checkpoint::Files& documents = checkpoint.documents;
   const json config = read_json(documents.at(kConfigFile));
-  const auto specs = blaming(documents.at(kConfigFile).native(), [&] { return declared_weights(config); });
-  const auto weights = map_weights(specs, checkpoint.tensors(), *checkpoint.family, checkpoint.source);
+  const std::string config_path = documents.at(kConfigFile);
+  const Architecture architecture = blaming(config_path, [&] { return make_architecture(config); });
+  const auto specs = blaming(config_path, [&] { return declared_weights(architecture); });
+  const auto weights = map_weights(architecture, specs, checkpoint.tensors(), *checkpoint.family, checkpoint.source);
 
   Metadata metadata = {{"architecture", config["model_type"]},
                        {"type", std::string(name_of(type))},
@@ -41,9 +44,14 @@ void write_model(const Checkpoint& checkpoint, const fs::path& output, DType typ
   for (const auto& [key, name] : {std::pair{"preprocessing", kPreprocessorFile}, {"generation", kGenerationFile}}) {
     if (documents.contains(name)) metadata[key] = read_json(documents.at(name)).dump();
   }
+  if (checkpoint.family->is_config_only) {
+    json preprocessing = config;
+    preprocessing["do_normalize"] = blaming(config_path, [&] { return Config(config).flag("do_normalize", false); });
+    metadata["preprocessing"] = preprocessing.dump();
+  }
   std::map<std::string, std::string> texts;
   Assets tokenizer;
-  for (const char* name : kTokenizerFiles) {
+  for (const char* name : checkpoint.tokenizer_files()) {
     if (documents.contains(name)) tokenizer[name] = texts[name] = read_document(documents.at(name));
   }
 

@@ -1,10 +1,16 @@
 add_library(stapes_models STATIC
   architecture.cpp
+  bert.cpp
   config.cpp
   cross_attention_adapter.cpp
+  distance_buckets.cpp
   gpt2.cpp
+  llama.cpp
+  mel.cpp
   module.cpp
+  rotary.cpp
   transformer.cpp
-  wav2vec2.cpp)
+  wav2vec2.cpp
+  x_vector.cpp)
 stapes_layer(stapes_models)
 target_link_libraries(stapes_models PUBLIC stapes_runtime nlohmann_json::nlohmann_json)

@@ -3,17 +3,22 @@
 
 #include <nlohmann/json_fwd.hpp>
 
+#include "models/derived_weight.h"
 #include "models/speech_encoder.h"
 #include "models/text_decoder.h"
 #include "models/text_encoder.h"
 
 namespace stapes {
 
-// Exactly one of the three is set.
 struct Architecture {
+  const TransformerConfig& transformer() const;
+
+  // Exactly one of the three is set.
   std::shared_ptr<const SpeechEncoder> encoder;
   std::shared_ptr<const TextDecoder> decoder;
   std::shared_ptr<const TextEncoder> text_encoder;
+  // Those of its weights that conversion works out.
+  std::vector<DerivedWeight> derived;
 };
 
 Architecture make_architecture(const nlohmann::json& config);

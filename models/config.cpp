@@ -1,6 +1,7 @@
 #include "models/config.h"
 
 #include <algorithm>
+#include <limits>
 #include <map>
 #include <nlohmann/json.hpp>
 
@@ -19,11 +20,19 @@ bool is_within(const json& value, int least, int most) {
 }  // namespace
 
 void Config::refuse(const char* key, std::string_view expected) const {
-  fail("the config's {} is {:.80}, but stapes needs {}", key, has(key) ? json_[key].dump() : "at its default",
+  fail("the config's {}{} is {:.80}, but stapes needs {}", path_, key, has(key) ? json_[key].dump() : "not set",
        expected);
 }
 
 bool Config::has(const char* key) const { return json_.contains(key) && !json_[key].is_null(); }
+
+Config Config::section(const char* key) const {
+  static const json kEmpty = json::object();
+  if (has(key) && !json_[key].is_object()) refuse(key, "an object");
+  Config inner(has(key) ? json_[key] : kEmpty);
+  inner.path_ = fmt::format("{}{}.", path_, key);
+  return inner;
+}
 
 int Config::integer(const char* key, int fallback, int least, int most) const {
   if (!has(key)) return fallback;
@@ -44,6 +53,15 @@ std::vector<int> Config::integers(const char* key, std::vector<int> fallback, in
 float Config::number(const char* key, float fallback) const {
   if (!has(key)) return fallback;
   if (!json_[key].is_number()) refuse(key, "a number");
+  return json_[key];
+}
+
+double Config::positive(const char* key, std::optional<double> fallback) const {
+  if (!has(key) && fallback) return *fallback;
+  using Limits = std::numeric_limits<float>;
+  if (!has(key) || !json_[key].is_number() || json_[key] < Limits::min() || json_[key] > Limits::max()) {
+    refuse(key, "a number above 0");
+  }
   return json_[key];
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -18,11 +19,15 @@ class Config {
   explicit Config(const nlohmann::json& json) : json_(json) {}
 
   bool has(const char* key) const;
+  // The object under a key, which is empty if the key is absent.
+  Config section(const char* key) const;
   int integer(const char* key, int fallback, int least, int most) const;
   int size(const char* key, int fallback) const { return integer(key, fallback, 1, kMaxSize); }
   // A list, or one number standing for a list of one.
   std::vector<int> integers(const char* key, std::vector<int> fallback, int least, int most) const;
   float number(const char* key, float fallback) const;
+  // Above 0, and within the range of f32. With no fallback, the key must be there.
+  double positive(const char* key, std::optional<double> fallback = {}) const;
   bool flag(const char* key, bool fallback) const;
   std::string text(const char* key, const std::string& fallback) const;
   Activation activation(const char* key, const std::string& fallback) const;
@@ -32,11 +37,11 @@ class Config {
 
   // Refuses an option that stapes does not implement, unless it is absent, null or at the value given as JSON.
   void expect(const char* key, std::string_view supported) const;
-
- private:
   [[noreturn]] void refuse(const char* key, std::string_view expected) const;
 
+ private:
   const nlohmann::json& json_;
+  std::string path_;  // the keys above this object, each with a dot after it
 };
 
 }  // namespace stapes

@@ -2,7 +2,6 @@
 
 #include "runtime/ops/elementwise.h"
 #include "runtime/ops/indexing.h"
-#include "runtime/ops/linear.h"
 
 namespace stapes {
 
@@ -41,7 +40,7 @@ Value Gpt2::hidden(Graph& g, Value embeddings, Value positions, const BlockHooks
 Value Gpt2::logits(Graph& g, Value hidden) const {
   const Module model = Module::frozen(g);
   const Value x = model["norm"].layer_norm(hidden, transformer.norm_epsilon);
-  return linear(g, x, model[tied_ ? "tokens" : "head"].weight(vocabulary, transformer.width, DType::i8));
+  return model[tied_ ? "tokens" : "head"].product(x, vocabulary);
 }
 
 }  // namespace stapes

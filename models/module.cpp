@@ -23,6 +23,14 @@ Value Module::linear(Value x, int64_t width, DType lowest) const {
   return stapes::linear(graph_, x, w, bias(width));
 }
 
+Value Module::product(Value x, int64_t width, DType lowest) const {
+  return stapes::linear(graph_, x, weight(width, graph_.cols(x), lowest));
+}
+
+Value Module::rms_norm(Value x, float epsilon) const {
+  return stapes::rms_norm(graph_, x, weight(1, graph_.cols(x), DType::f32), epsilon);
+}
+
 Value Module::layer_norm(Value x, float epsilon) const {
   const Value w = weight(1, graph_.cols(x), DType::f32);
   return stapes::layer_norm(graph_, x, w, bias(graph_.cols(x)), epsilon);

@@ -19,6 +19,9 @@ class Module {
   Value bias(int64_t cols) const;
 
   Value linear(Value x, int64_t width, DType lowest = DType::i8) const;
+  // A linear layer with no bias.
+  Value product(Value x, int64_t width, DType lowest = DType::i8) const;
+  Value rms_norm(Value x, float epsilon) const;
   Value layer_norm(Value x, float epsilon) const;
   Value segment_norm(Value x, float epsilon) const;
 

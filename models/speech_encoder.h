@@ -12,7 +12,9 @@ class SpeechEncoder {
   // waveform: [samples, 1]. Gives layers + 1 states [frames, width]: each block's input, then the model's output.
   virtual std::vector<Value> states(Graph& g, Value waveform) const = 0;
   // [frames, ctc_vocabulary], from the model's output.
-  virtual Value ctc_logits(Graph& g, Value output) const = 0;
+  Value ctc_logits(Graph& g, Value output) const {
+    return Module::frozen(g)["ctc_head"].linear(output, ctc_vocabulary, DType::f16);
+  }
 
   int64_t frames_in(int64_t samples) const {
     return samples < frame_samples ? 0 : is_per_clip ? 1 : (samples - frame_samples) / hop_samples + 1;

@@ -33,8 +33,18 @@ struct BlockHooks {
   std::function<void(Value x)> before_block;
 };
 
+// How attention learns where rows are, in a model that adds no positions to its input. Either way is optional.
+struct RelativePositions {
+  // Llama's: queries and keys are turned, before any hook sees them.
+  Value rotary_positions;    // i32 [rows, 1]
+  Value rotary_frequencies;  // [1, head_dim / 2]
+  float rotary_gain = 1;     // on queries and keys
+  // WavLM's: a gated bias on the scores, [heads, 2 * reach + 1]. It leaves no place for a self_attention hook.
+  Value distance_table;
+};
+
 // Block `layer` of the model, whose weights are under "blocks.<layer>". x: [rows, width].
 Value transformer_block(const Module& model, const TransformerConfig& config, int layer, Value x,
-                        const BlockHooks& hooks = {});
+                        const BlockHooks& hooks = {}, const RelativePositions& relative = {});
 
 }  // namespace stapes

@@ -46,6 +46,7 @@ Wav2Vec2::Wav2Vec2(const Config& config)
                  .activation = config.activation("hidden_act", "gelu"),
                  .norm_epsilon = config.number("layer_norm_eps", 1e-5F),
                  .pre_norm = config.flag("do_stable_layer_norm", false)};
+  if (config.text("model_type", "") == "wavlm") distances_.emplace(config, transformer.attention.heads);
   if (config.has_architecture_ending_in("ForCTC")) ctc_vocabulary = config.size("vocab_size", 32);
 }
 
@@ -82,17 +83,19 @@ std::vector<Value> Wav2Vec2::states(Graph& g, Value waveform) const {
   x = add_positions(model["positions"], model["projection"].linear(x, transformer.width));
   if (!transformer.pre_norm) x = model["norm"].layer_norm(x, epsilon);
 
+  const RelativePositions relative{.distance_table = distances_ ? distances_->table(model) : Value()};
   std::vector<Value> result;
   for (int layer = 0; layer < transformer.layers; ++layer) {
     result.push_back(x);
-    x = transformer_block(model, transformer, layer, x);
+    x = transformer_block(model, transformer, layer, x, {}, relative);
   }
   result.push_back(transformer.pre_norm ? model["norm"].layer_norm(x, epsilon) : x);
   return result;
 }
 
-Value Wav2Vec2::ctc_logits(Graph& g, Value output) const {
-  return Module::frozen(g)["ctc_head"].linear(output, ctc_vocabulary, DType::f16);
+std::vector<DerivedWeight> Wav2Vec2::derived_weights() const {
+  if (!distances_) return {};
+  return {distances_->derived_table()};
 }
 
 }  // namespace stapes

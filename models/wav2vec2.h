@@ -1,7 +1,9 @@
-// wav2vec 2.0, XLS-R and HuBERT: one architecture with a few switches.
+// wav2vec 2.0, XLS-R, HuBERT and WavLM: one architecture with a few switches.
 #pragma once
 
-#include "models/config.h"
+#include <optional>
+
+#include "models/distance_buckets.h"
 #include "models/speech_encoder.h"
 
 namespace stapes {
@@ -11,7 +13,8 @@ class Wav2Vec2 final : public SpeechEncoder {
   explicit Wav2Vec2(const Config& config);
 
   std::vector<Value> states(Graph& g, Value waveform) const override;
-  Value ctc_logits(Graph& g, Value output) const override;
+
+  std::vector<DerivedWeight> derived_weights() const;
 
  private:
   Value extract_features(const Module& convs, Value x) const;
@@ -26,6 +29,7 @@ class Wav2Vec2 final : public SpeechEncoder {
   bool norm_before_projection_;
   int position_size_;
   int position_groups_;
+  std::optional<DistanceBuckets> distances_;  // WavLM's
 };
 
 }  // namespace stapes

@@ -6,7 +6,7 @@
 namespace stapes {
 
 int resolve_layer(const Model& encoder, int index) {
-  const int layers = encoder.encoder().transformer.layers;
+  const int layers = encoder.encoder().layers;
   if (index > layers || index < -1 - layers) {
     fail<UsageError>("--layer is {}, but the states of {} run from 0 to {}", index, encoder.name(), layers);
   }
