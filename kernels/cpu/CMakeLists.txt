@@ -11,12 +11,17 @@ set(simd_sources
   simd/elementwise.cpp
   simd/epilogue.cpp
   simd/indexing.cpp
+  simd/layer_mix.cpp
   simd/linear.cpp
+  simd/log_mel.cpp
   simd/logits.cpp
+  simd/lstm.cpp
   simd/multiplier.cpp
   simd/norm.cpp
   simd/optimizer.cpp
   simd/panel_product.cpp
+  simd/positions.cpp
+  simd/sequence.cpp
   simd/table.cpp)
 
 # simd_objects(TARGET NAMESPACE FLAGS...) compiles simd/ into stapes::cpu::NAMESPACE.

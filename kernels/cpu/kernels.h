@@ -42,9 +42,10 @@ struct Packed : Matrix {
 
 struct Norm {
   const float* weight = nullptr;
-  const float* bias = nullptr;
+  const float* bias = nullptr;  // a layer norm may have none
   float epsilon = 0;
   Activation activation = Activation::none;
+  bool centered = true;  // false makes a layer norm an RMS norm
 };
 
 // The operands of attention's forward pass, which its gradient reads too.
@@ -55,6 +56,37 @@ struct AttentionOperands {
   Segments keys;
   float* mixed = nullptr;        // [query rows, heads * head_dim]
   float* log_sum_exp = nullptr;  // [query rows, heads]
+  PositionBias bias;             // in the forward pass only
+};
+
+// The linear layer and the constants that give WavLM's gates.
+struct GateWeights {
+  const float* weight = nullptr;    // [8, head_dim]
+  const float* bias = nullptr;      // [8]
+  const float* constant = nullptr;  // [heads]
+};
+
+struct Rotation {
+  AttentionShape shape;
+  const int32_t* positions = nullptr;
+  const float* frequencies = nullptr;
+  bool inverse = false;
+};
+
+// The operands of an LSTM's forward pass that its gradient reads too.
+struct LstmOperands {
+  Segments segments;
+  int32_t directions = 1;
+  Matrix w;
+  float* gates = nullptr;  // [rows, directions * 4 * width]
+  float* cells = nullptr;  // [rows, directions * width]
+};
+
+struct MelBank {
+  Matrix window;
+  Matrix filters;
+  int32_t hop = 1;
+  float floor = 0;
 };
 
 struct AdamWStep {
@@ -75,23 +107,39 @@ struct Kernels {
   void (*conv)(const Context&, const Packed& x, const Matrix& w, Window, const Epilogue&, const Packed& y);
   void (*grouped_conv)(const Context&, const Packed& x, const Matrix& w, int32_t groups, const Epilogue&, float* y);
   void (*mean_pool)(const Context&, const Packed& x, int32_t size, const Packed& y);
+  void (*unfold)(const Context&, const Packed& x, int32_t dilation, const Packed& y);
+  void (*log_mel)(const Context&, const Packed& waveform, const MelBank&, const Packed& y);
+
+  void (*lstm)(const Context&, const float* x, const LstmOperands&, float* h);
+  void (*lstm_grad)(const Context&, const float* dh, const LstmOperands&, float* dx);
 
   void (*attention)(const Context&, const AttentionOperands&);
   void (*attention_grad)(const Context&, const AttentionOperands&, const float* d_mixed, const Qkv& d_qkv);
   void (*cached_attention)(const Context&, const AttentionShape&, const Matrix& q, const Matrix& cache,
                            const int32_t* slots, const int32_t* spans, float* mixed);
+  void (*rope)(const Context&, const Matrix& qkv, const Rotation&, float* y);
+  void (*position_gates)(const Context&, const Matrix& x, const GateWeights&, const Matrix& gates);
 
   void (*layer_norm)(const Context&, const Matrix& x, const Norm&, float* y);
   void (*layer_norm_input_grad)(const Context&, const float* dy, const Matrix& x, const Norm&, const float* residual,
                                 float* dx);
   void (*layer_norm_weight_grad)(const Context&, const float* dy, const Matrix& x, float epsilon, float* d_weight);
   void (*segment_norm)(const Context&, const Packed& x, const Norm&, float* y);
+  void (*segment_moments)(const Context&, const Packed& x, float* y);
+
+  void (*reshape)(const Context&, const Packed& x, int64_t shift, const Packed& y);
+  void (*repeat_rows)(const Context&, const Matrix& x, bool share, const Packed& y);
+  void (*segment_sum)(const Context&, const Packed& x, bool mean, float* y);
+  void (*layer_mix)(const Context&, const float* x, const Matrix& logits, const Matrix& y);
+  void (*layer_mix_grad)(const Context&, const Matrix& dy, const float* x, const Matrix& logits, float* d_logits);
 
   // y may be a.
   void (*add)(const Context&, const Matrix& a, const float* b, float* y);
   void (*multiply)(const Context&, const Matrix& a, const float* b, float* y);
   void (*activate)(const Context&, const Matrix& x, Activation, float* y);
   void (*activate_grad)(const Context&, const float* dy, const Matrix& x, Activation, float* dx);
+  void (*gated)(const Context&, const float* x, Activation, const Matrix& y);
+  void (*gated_grad)(const Context&, const Matrix& dy, const float* x, Activation, float* dx);
   void (*dropout)(const Context&, const Packed& x, const int32_t* keys, float rate, uint32_t site, float* y);
   void (*fill)(const Context&, float value, const Matrix& y);
 
@@ -99,6 +147,8 @@ struct Kernels {
   void (*gather_rows_grad)(const Context&, const Matrix& dy, const int32_t* indices, const Matrix& d_table);
   void (*scatter_rows)(const Context&, const Matrix& x, int64_t first_col, const int32_t* indices, const Matrix& table);
   void (*columns)(const Context&, const Matrix& x, int64_t first_col, const Matrix& y);
+  // Writes x to the columns of y from first_col on, and leaves the others.
+  void (*place_columns)(const Context&, const Matrix& x, int64_t first_col, const Matrix& y);
 
   void (*cross_entropy)(const Context&, const Matrix& logits, const int32_t* targets, float* loss, float* log_sum_exp);
   void (*cross_entropy_grad)(const Context&, const float* d_loss, const Matrix& logits, const int32_t* targets,

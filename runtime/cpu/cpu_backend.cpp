@@ -10,10 +10,15 @@
 #include "runtime/ops/conv.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/ops/indexing.h"
+#include "runtime/ops/layer_mix.h"
 #include "runtime/ops/linear.h"
+#include "runtime/ops/log_mel.h"
 #include "runtime/ops/logits.h"
+#include "runtime/ops/lstm.h"
 #include "runtime/ops/norm.h"
 #include "runtime/ops/optimizer.h"
+#include "runtime/ops/rope.h"
+#include "runtime/ops/sequence.h"
 
 namespace stapes {
 namespace {
@@ -35,8 +40,9 @@ const cpu::InstructionSet& choose_instruction_set() {
 cpu::Packed packed(const Tensor& tensor) { return {tensor, tensor.segments}; }
 
 cpu::AttentionOperands attention_operands(const AttentionShape& shape, std::span<const Tensor> qkv,
-                                          std::span<const Tensor> results) {
-  return {shape, split_qkv(shape, qkv), qkv.front().segments, qkv.back().segments, results[0].f32(), results[1].f32()};
+                                          std::span<const Tensor> results, const PositionBias& bias = {}) {
+  return {shape, split_qkv(shape, qkv), qkv.front().segments, qkv.back().segments, results[0].f32(), results[1].f32(),
+          bias};
 }
 
 template <class NormOp>
@@ -44,10 +50,16 @@ cpu::Norm norm_of(const NormOp& op, const Call& call) {
   return {call.in[1].f32(), call.in[2].f32(), op.epsilon, op.activation};
 }
 
+cpu::Norm rms_norm_of(float epsilon, const Tensor& weight) {
+  return {.weight = weight.f32(), .epsilon = epsilon, .centered = false};
+}
+
 class CpuBackend final : public HostBackend, private cpu::Scratch {
  public:
   CpuBackend(int threads, const cpu::InstructionSet& set) : pool_(threads), set_(set), kernels_(set.kernels()) {
     add_products();
+    add_windows();
+    add_sequences();
     add_attention();
     add_norms();
     add_elementwise();
@@ -89,6 +101,9 @@ class CpuBackend final : public HostBackend, private cpu::Scratch {
       kernels_.linear_weight_grad(context(c), c.in[0], c.in[1], c.out[0].f32());
     });
     add<ColumnSum>([this](const Op&, const Call& c) { kernels_.column_sum(context(c), c.in[0], c.out[0].f32()); });
+  }
+
+  void add_windows() {
     add<Conv>([this](const Conv& op, const Call& c) {
       kernels_.conv(context(c), packed(c.in[0]), c.in[1], {op.size, op.stride}, op.fused.bind(c), packed(c.out[0]));
     });
@@ -97,6 +112,39 @@ class CpuBackend final : public HostBackend, private cpu::Scratch {
     });
     add<MeanPool>([this](const MeanPool& op, const Call& c) {
       kernels_.mean_pool(context(c), packed(c.in[0]), op.size, packed(c.out[0]));
+    });
+    add<Unfold>([this](const Unfold& op, const Call& c) {
+      kernels_.unfold(context(c), packed(c.in[0]), op.dilation, packed(c.out[0]));
+    });
+    add<LogMel>([this](const LogMel& op, const Call& c) {
+      kernels_.log_mel(context(c), packed(c.in[0]), {c.in[1], c.in[2], op.hop, op.floor}, packed(c.out[0]));
+    });
+  }
+
+  void add_sequences() {
+    add<Lstm>([this](const Lstm& op, const Call& c) {
+      kernels_.lstm(context(c), c.in[0].f32(),
+                    {c.in[0].segments, op.directions, c.in[1], c.out[1].f32(), c.out[2].f32()}, c.out[0].f32());
+    });
+    add<LstmGrad>([this](const LstmGrad& op, const Call& c) {
+      kernels_.lstm_grad(context(c), c.in[0].f32(),
+                         {c.in[0].segments, op.directions, c.in[3], c.in[1].f32(), c.in[2].f32()}, c.out[0].f32());
+    });
+    add<Reshape>([this](const Reshape& op, const Call& c) {
+      kernels_.reshape(context(c), packed(c.in[0]), op.shift, packed(c.out[0]));
+    });
+    add<RepeatRows>([this](const RepeatRows& op, const Call& c) {
+      kernels_.repeat_rows(context(c), c.in[0], op.share, packed(c.out[0]));
+    });
+    add<SegmentSum>([this](const SegmentSum& op, const Call& c) {
+      kernels_.segment_sum(context(c), packed(c.in[0]), op.mean, c.out[0].f32());
+    });
+    add<SegmentMoments>(
+        [this](const Op&, const Call& c) { kernels_.segment_moments(context(c), packed(c.in[0]), c.out[0].f32()); });
+    add<LayerMix>(
+        [this](const Op&, const Call& c) { kernels_.layer_mix(context(c), c.in[0].f32(), c.in[1], c.out[0]); });
+    add<LayerMixGrad>([this](const Op&, const Call& c) {
+      kernels_.layer_mix_grad(context(c), c.in[0], c.in[1].f32(), c.in[2], c.out[0].f32());
     });
   }
 
@@ -110,6 +158,15 @@ class CpuBackend final : public HostBackend, private cpu::Scratch {
     });
     add<CachedAttention>([this](const CachedAttention& op, const Call& c) {
       kernels_.cached_attention(context(c), op.shape, c.in[0], c.in[1], c.in[2].i32(), c.in[3].i32(), c.out[0].f32());
+    });
+    add<BiasedAttention>([this](const BiasedAttention& op, const Call& c) {
+      kernels_.attention(context(c), attention_operands(op.shape, c.in.first(1), c.out, BiasedAttention::bias(c)));
+    });
+    add<PositionGates>([this](const Op&, const Call& c) {
+      kernels_.position_gates(context(c), c.in[0], {c.in[1].f32(), c.in[2].f32(), c.in[3].f32()}, c.out[0]);
+    });
+    add<Rope>([this](const Rope& op, const Call& c) {
+      kernels_.rope(context(c), c.in[0], {op.shape, c.in[1].i32(), c.in[2].f32(), op.inverse}, c.out[0].f32());
     });
   }
 
@@ -125,6 +182,13 @@ class CpuBackend final : public HostBackend, private cpu::Scratch {
     add<LayerNormWeightGrad>([this](const LayerNormWeightGrad& op, const Call& c) {
       kernels_.layer_norm_weight_grad(context(c), c.in[0].f32(), c.in[1], op.epsilon, c.out[0].f32());
     });
+    add<RmsNorm>([this](const RmsNorm& op, const Call& c) {
+      kernels_.layer_norm(context(c), c.in[0], rms_norm_of(op.epsilon, c.in[1]), c.out[0].f32());
+    });
+    add<RmsNormInputGrad>([this](const RmsNormInputGrad& op, const Call& c) {
+      kernels_.layer_norm_input_grad(context(c), c.in[0].f32(), c.in[1], rms_norm_of(op.epsilon, c.in[2]),
+                                     op.residual ? c.in[3].f32() : nullptr, c.out[0].f32());
+    });
     add<SegmentNorm>([this](const SegmentNorm& op, const Call& c) {
       kernels_.segment_norm(context(c), packed(c.in[0]), norm_of(op, c), c.out[0].f32());
     });
@@ -139,6 +203,11 @@ class CpuBackend final : public HostBackend, private cpu::Scratch {
     });
     add<ActivateGrad>([this](const ActivateGrad& op, const Call& c) {
       kernels_.activate_grad(context(c), c.in[0].f32(), c.in[1], op.activation, c.out[0].f32());
+    });
+    add<Gated>(
+        [this](const Gated& op, const Call& c) { kernels_.gated(context(c), c.in[0].f32(), op.activation, c.out[0]); });
+    add<GatedGrad>([this](const GatedGrad& op, const Call& c) {
+      kernels_.gated_grad(context(c), c.in[0], c.in[1].f32(), op.activation, c.out[0].f32());
     });
     add<Dropout>([this](const Dropout& op, const Call& c) {
       kernels_.dropout(context(c), packed(c.in[0]), c.in[1].i32(), op.rate, op.site, c.out[0].f32());
@@ -156,6 +225,13 @@ class CpuBackend final : public HostBackend, private cpu::Scratch {
     });
     add<Columns>(
         [this](const Columns& op, const Call& c) { kernels_.columns(context(c), c.in[0], op.first, c.out[0]); });
+    add<JoinColumns>([this](const Op&, const Call& c) {
+      int64_t first_col = 0;
+      for (const Tensor& part : c.in) {
+        kernels_.place_columns(context(c), part, first_col, c.out[0]);
+        first_col += part.cols;
+      }
+    });
   }
 
   void add_logits() {

@@ -70,10 +70,15 @@ Value OpCase::integers(const Axis& axis, int64_t cols, const std::vector<int32_t
   return input.value;
 }
 
+Value OpCase::frozen(Value input) {
+  std::ranges::find(inputs_, input, &Input::value)->frozen = true;
+  return input;
+}
+
 std::vector<Value> OpCase::f32_inputs() const {
   std::vector<Value> values;
   for (const Input& input : inputs_) {
-    if (input.matrix.dtype == DType::f32) values.push_back(input.value);
+    if (input.matrix.dtype == DType::f32 && !input.frozen) values.push_back(input.value);
   }
   return values;
 }

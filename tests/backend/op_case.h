@@ -19,6 +19,8 @@ class OpCase {
   Value weight(int64_t count, int64_t cols, DType dtype = DType::f32, int64_t group = 32);
   Value floats(const Axis& axis, int64_t cols, const std::vector<float>& values);
   Value integers(const Axis& axis, int64_t cols, const std::vector<int32_t>& values);
+  // Leaves an input out of f32_inputs, so that no gradient is asked of it.
+  Value frozen(Value input);
 
   // The values of `outputs`, converted to f32.
   Results run(Backend& backend, Precision precision, std::span<const Value> outputs) const;
@@ -33,6 +35,7 @@ class OpCase {
     Matrix matrix;
     std::vector<std::byte> bytes;
     std::vector<uint16_t> scales;
+    bool frozen = false;
   };
 
   Input& add_input(const Axis& axis, int64_t cols, DType dtype);

@@ -8,11 +8,16 @@
 #include "runtime/ops/conv.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/ops/indexing.h"
+#include "runtime/ops/layer_mix.h"
 #include "runtime/ops/linear.h"
+#include "runtime/ops/log_mel.h"
 #include "runtime/ops/logits.h"
+#include "runtime/ops/lstm.h"
 #include "runtime/ops/norm.h"
 #include "runtime/ops/optimizer.h"
+#include "runtime/ops/rope.h"
 #include "runtime/ops/scan.h"
+#include "runtime/ops/sequence.h"
 #include "tests/support/support.h"
 
 namespace stapes::test {
@@ -75,6 +80,12 @@ void add_conv_cases(Cases& cases) {
                        return Values{add(c.g, x, activate(c.g, y, Activation::gelu))};
                      }});
   }
+  for (const int32_t dilation : {1, 3}) {
+    cases.push_back({fmt::format("dilated_conv_{}", dilation), none, kProducts, [=](OpCase& c) {
+                       const Value x = c.random(c.axis({7, 40, 9}), 21);
+                       return Values{dilated_conv(c.g, x, c.weight(19, 63, DType::f16), c.weight(1, 19), 3, dilation)};
+                     }});
+  }
   cases.push_back({"mean_pool", none, kExact,
                    [](OpCase& c) { return Values{mean_pool(c.g, c.random(c.axis({1, 9, 4}), 37), 4)}; }});
 }
@@ -85,6 +96,12 @@ void add_norm_cases(Cases& cases) {
                        const Value x = c.random(c.axis({2, 9}), cols, 3);
                        const Value y = layer_norm(c.g, x, c.weight(1, cols), c.weight(1, cols), 1e-5F);
                        return Values{cols == 64 ? activate(c.g, y, Activation::gelu) : add(c.g, x, y)};
+                     }});
+    cases.push_back({fmt::format("rms_norm_{}", cols), checked, kExact, [=](OpCase& c) {
+                       const Value x = c.random(c.axis({2, 9}), cols, 3);
+                       for (float& value : c.data(x)) value += 2;
+                       const Value y = rms_norm(c.g, x, c.frozen(c.weight(1, cols)), 1e-2F);
+                       return Values{cols == 64 ? y : add(c.g, x, y)};
                      }});
   }
   cases.push_back(
@@ -99,7 +116,8 @@ void add_norm_cases(Cases& cases) {
 void add_attention_cases(Cases& cases) {
   for (const AttentionShape s :
        {AttentionShape{2, 2, 64, false}, AttentionShape{4, 2, 32, true}, AttentionShape{1, 1, 80, true},
-        AttentionShape{1, 1, 120, false}, AttentionShape{2, 1, 128, false}, AttentionShape{3, 3, 6, true}}) {
+        AttentionShape{1, 1, 120, false}, AttentionShape{2, 1, 128, false}, AttentionShape{3, 3, 6, true},
+        AttentionShape{9, 3, 16, true}, AttentionShape{1, 1, 96, false}}) {
     const std::string name = fmt::format("{}of{}x{}", s.kv_heads, s.heads, s.head_dim);
     cases.push_back({(s.causal ? "causal_attention_" : "self_attention_") + name, checked, kProducts, [=](OpCase& c) {
                        return Values{
@@ -124,6 +142,36 @@ void add_attention_cases(Cases& cases) {
   }
 }
 
+void add_position_cases(Cases& cases) {
+  for (const AttentionShape s : {AttentionShape{9, 3, 64}, AttentionShape{2, 2, 6}, AttentionShape{1, 1, 128}}) {
+    cases.push_back({fmt::format("rope_{}of{}x{}", s.kv_heads, s.heads, s.head_dim), checked, kExact, [=](OpCase& c) {
+                       const Axis rows = c.axis({2, 4});
+                       std::vector<float> frequencies(s.head_dim / 2);
+                       for (int i = 0; i < s.head_dim / 2; ++i) frequencies[i] = std::pow(1e4F, -2.0F * i / s.head_dim);
+                       return Values{rope(c.g, c.random(rows, s.query_width() + 2 * s.key_width()),
+                                          c.integers(rows, 1, {0, 1, 7, 4095, 100003, 131072}),
+                                          c.frozen(c.floats(Axis::fixed(1), s.head_dim / 2, frequencies)), s)};
+                     }});
+  }
+  struct Shape {
+    int32_t heads, head_dim, reach;
+  };
+  for (const Shape s : {Shape{2, 64, 20}, Shape{3, 6, 800}, Shape{1, 16, 0}}) {
+    const std::string name = fmt::format("{}x{}", s.heads, s.head_dim);
+    cases.push_back({"biased_attention_" + name, none, kProducts, [=](OpCase& c) {
+                       const Axis rows = c.axis({1, 67, 15});
+                       return Values{biased_self_attention(
+                           c.g, c.random(rows, 3 * s.heads * s.head_dim), c.random(rows, s.heads),
+                           c.random(Axis::fixed(s.heads), 2 * s.reach + 1), {s.heads, s.heads, s.head_dim})};
+                     }});
+    cases.push_back({"position_gates_" + name, none, kExact, [=](OpCase& c) {
+                       return Values{position_gates(c.g, c.random(c.axis({1, 37}), s.heads * s.head_dim),
+                                                    c.weight(8, s.head_dim), c.weight(1, 8), c.weight(1, s.heads),
+                                                    s.heads)};
+                     }});
+  }
+}
+
 void add_elementwise_cases(Cases& cases) {
   using A = Activation;
   for (const A activation : {A::gelu, A::gelu_tanh, A::relu, A::silu, A::sigmoid, A::tanh}) {
@@ -133,6 +181,12 @@ void add_elementwise_cases(Cases& cases) {
                        for (float& value : c.data(x))
                          value += std::copysign(activation == A::relu ? 0.5F : 0.0F, value);
                        return Values{activate(c.g, x, activation)};
+                     }});
+  }
+  for (const int64_t width : {5, 132}) {
+    cases.push_back({fmt::format("gated_{}", width), checked, kExact, [=](OpCase& c) {
+                       return Values{
+                           gated(c.g, c.random(c.axis({7}), 2 * width, 3), width == 5 ? A::gelu_tanh : A::silu)};
                      }});
   }
   cases.push_back({"add_multiply_fill", checked, kExact, [](OpCase& c) {
@@ -199,6 +253,86 @@ void add_optimizer_cases(Cases& cases) {
   }
 }
 
+void add_sequence_cases(Cases& cases) {
+  cases.push_back({"reshape", checked, kExact, [](OpCase& c) {
+                     const Axis rows = c.axis({1, 23, 6});
+                     const Value x = c.random(rows, 21);
+                     return Values{reshape(c.g, x, rows.groups(4), 84), reshape(c.g, x, rows.each(5), 9, 30),
+                                   reshape(c.g, x, rows, 21, -21)};
+                   }});
+  cases.push_back({"repeat_rows", checked, kExact, [](OpCase& c) {
+                     const Axis rows = c.axis({1, 23, 6});
+                     const Value x = c.random(rows.per_segment(), 37);
+                     return Values{repeat_rows(c.g, x, rows), repeat_rows(c.g, x, rows.each(3)),
+                                   repeat_rows(c.g, c.weight(1, 37), rows)};
+                   }});
+  cases.push_back({"segment_sum_and_mean", checked, kExact, [](OpCase& c) {
+                     const Value x = c.random(c.axis({1, 300, 6}), 37);
+                     return Values{segment_mean(c.g, x), c.g.emit(SegmentSum(false), {x})};
+                   }});
+  cases.push_back({"segment_moments", none, kExact, [](OpCase& c) {
+                     const Value x = c.random(c.axis({2, 300, 33}), 37);
+                     for (float& value : c.data(x)) value += 30;
+                     // Apart, so that the means do not set the tolerance of the deviations.
+                     const Value moments = segment_moments(c.g, x);
+                     return Values{columns(c.g, moments, 0, 37), columns(c.g, moments, 37, 37)};
+                   }});
+}
+
+void add_layer_mix_cases(Cases& cases) {
+  cases.push_back({"join_columns", none, kExact, [](OpCase& c) {
+                     const Axis rows = c.axis({3, 8});
+                     return Values{
+                         join_columns(c.g, Values{c.random(rows, 5), c.random(rows, 64), c.random(rows, 19)})};
+                   }});
+  for (const int64_t layers : {3, 49}) {
+    cases.push_back({fmt::format("layer_mix_{}", layers), checked, kExact, [=](OpCase& c) {
+                       const Value states = c.frozen(c.random(c.axis({1, 70}), layers * (layers == 3 ? 132 : 7)));
+                       return Values{layer_mix(c.g, states, c.weight(1, layers))};
+                     }});
+  }
+}
+
+void add_lstm_cases(Cases& cases) {
+  struct Shape {
+    int32_t directions, width;
+    DType dtype;
+    std::vector<int32_t> lengths;
+  };
+  for (const Shape& s : {Shape{1, 1, DType::f32, {9}}, Shape{2, 19, DType::f32, {1, 12, 5}},
+                         Shape{2, 64, DType::f16, {6}}, Shape{1, 72, DType::bf16, {2, 4}},
+                         Shape{2, 8, DType::f32, {3, 1, 4, 1, 5, 2, 6, 2, 3, 5, 1, 2, 4, 3, 2, 1, 7}}}) {
+    cases.push_back({fmt::format("lstm_{}x{}", s.directions, s.width), checked, kProducts, [=](OpCase& c) {
+                       const int32_t gates = s.directions * 4 * s.width;
+                       return Values{lstm(c.g, c.random(c.axis(s.lengths), gates), c.weight(gates, s.width, s.dtype),
+                                          s.directions)};
+                     }});
+  }
+}
+
+void add_log_mel_cases(Cases& cases) {
+  struct Shape {
+    int32_t size, fft_size, hop, bins, frames;
+  };
+  for (const Shape s :
+       {Shape{3, 4, 1, 2, 40}, Shape{63, 64, 20, 7, 18}, Shape{400, 512, 160, 80, 2}, Shape{1200, 2048, 300, 5, 1}}) {
+    cases.push_back({fmt::format("log_mel_{}", s.fft_size), none, kExact, [=](OpCase& c) {
+                       const Value waveform = c.random(c.axis({s.size, s.size + s.frames * s.hop - 1}), 1);
+                       // The first clip is silent, and the last filter is empty: both meet the floor.
+                       std::ranges::fill(c.data(waveform).first(s.size), 0);
+                       const int32_t cols = s.fft_size / 2 + 1;
+                       std::vector<float> filters(s.bins * cols);
+                       for (int32_t i = 0; i < (s.bins - 1) * cols; ++i) {
+                         const float distance =
+                             std::fabs(static_cast<float>(i % cols * s.bins) / cols - static_cast<float>(i / cols));
+                         filters[i] = std::max(0.0F, 3 - distance);
+                       }
+                       return Values{log_mel(c.g, waveform, c.weight(1, s.size),
+                                             c.floats(Axis::fixed(s.bins), cols, filters), s.hop, 1e-3F)};
+                     }});
+  }
+}
+
 void add_scan_cases(Cases& cases) {
   cases.push_back({"scan_with_attention", checked, kProducts, [](OpCase& c) {
                      const Axis time = c.axis({4, 1, 6});
@@ -219,8 +353,9 @@ void add_scan_cases(Cases& cases) {
 std::vector<NamedCase> op_cases() {
   Cases cases;
   for (const auto add_cases :
-       {add_linear_cases, add_conv_cases, add_norm_cases, add_attention_cases, add_elementwise_cases,
-        add_indexing_cases, add_logit_cases, add_optimizer_cases, add_scan_cases}) {
+       {add_linear_cases, add_conv_cases, add_norm_cases, add_attention_cases, add_position_cases,
+        add_elementwise_cases, add_indexing_cases, add_logit_cases, add_optimizer_cases, add_sequence_cases,
+        add_layer_mix_cases, add_lstm_cases, add_log_mel_cases, add_scan_cases}) {
     add_cases(cases);
   }
   return cases;

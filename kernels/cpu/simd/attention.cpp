@@ -62,6 +62,23 @@ struct AttentionSizes {
         keys_as_rows(Panels::words_for(multiplier.steps(keys), head_dim)) {}
 };
 
+// Adds WavLM's bias to one query's scores, which are not yet scaled.
+void add_position_bias(const Head& head, int64_t query, float* scores) {
+  const AttentionShape& shape = head.operands.shape;
+  const PositionBias& bias = head.operands.bias;
+  const float gain = bias.gates[(head.first_query() + query) * shape.heads + head.index] / score_scale(shape);
+  const float* by_distance = bias.table + head.index * (2 * bias.reach + 1) + bias.reach;
+  const auto add_to_all = [](float term, int64_t count, float* to) {
+    for_each_vector(count, [=](int64_t i, auto lanes) { lanes.store(lanes.load(to + i) + splat(term), to + i); });
+  };
+  // The keys within reach.
+  const int64_t begin = std::max<int64_t>(query - bias.reach, 0);
+  const int64_t end = std::min(query + bias.reach + 1, head.keys());
+  add_to_all(gain * by_distance[-bias.reach], begin, scores);
+  add_scaled_run(by_distance + (begin - query), gain, end - begin, scores + begin);
+  add_to_all(gain * by_distance[bias.reach], head.keys() - end, scores + end);
+}
+
 class ForwardPass {
  public:
   ForwardPass(const Multiplier& multiplier, const AttentionOperands& operands)
@@ -70,7 +87,7 @@ class ForwardPass {
   int64_t scratch_floats() const { return layout_.size(); }
 
   void run(const Head& head, int64_t first_query, int64_t end_query, float* memory) const {
-    const auto& [shape, qkv, queries, keys, mixed, log_sum_exp] = head.operands;
+    const auto& [shape, qkv, queries, keys, mixed, log_sum_exp, bias] = head.operands;
     const int64_t needed = head.visible_keys(end_query - 1);
     const Panels k = multiplier_.pack_transposed(head.key_block(qkv.k).row_range(0, needed), memory + keys_at_);
     const Panels v = multiplier_.pack(head.key_block(qkv.v).row_range(0, needed), memory + values_at_);
@@ -87,6 +104,7 @@ class ForwardPass {
       for (int64_t r = 0; r < q.rows; ++r) {
         float* row = scores + r * sizes_.score_stride;
         const int64_t count = head.visible_keys(first + r);
+        if (bias.gates != nullptr) add_position_bias(head, first + r, row);
         const Softmax softmax = exponentiate(row, count, score_scale(head.operands.shape));
         fill_run(0, visible - count, row + count);
         multiplier_.pack_run(row, visible, row);
@@ -184,9 +202,7 @@ class BackwardPass {
     multiplier_.multiply(multiplier_.pack_rows(d_mixed, rows, sizes_.head_stride), packed.v_as_cols.first_cols(visible),
                          {ds, stride});
     for (int64_t r = 0; r < q.rows; ++r) {
-      const float expected = sum_over(q.cols, [&](int64_t i, auto lanes) {
-        return lanes.load(d_mixed.row<float>(r) + i) * lanes.load(mixed.row<float>(r) + i);
-      });
+      const float expected = dot_of_runs(d_mixed.row<float>(r), mixed.row<float>(r), q.cols);
       const int64_t count = head.visible_keys(first + r);
       softmax_gradient(head.log_sum_exp(first + r), expected, count, p + r * stride, ds + r * stride);
       fill_run(0, visible - count, p + r * stride + count);

@@ -118,12 +118,22 @@ void mean_pool(const Context& context, const Packed& x, int32_t size, const Pack
   });
 }
 
+void unfold(const Context& context, const Packed& x, int32_t dilation, const Packed& y) {
+  for_each_row(context, y.rows, y.cols, [&](int64_t row) {
+    const float* window = x.f32() + window_start(x.segments, y.segments, row, 1) * x.cols;
+    for (int64_t col = 0; col < y.cols; col += x.cols) {
+      copy_run(window + col * dilation, x.cols, y.f32() + row * y.cols + col);
+    }
+  });
+}
+
 }  // namespace
 
 void add_conv(Kernels& table) {
   table.conv = conv;
   table.grouped_conv = grouped_conv;
   table.mean_pool = mean_pool;
+  table.unfold = unfold;
 }
 
 }  // namespace stapes::cpu::STAPES_SIMD

@@ -36,6 +36,32 @@ void activate_grad(const Context& context, const float* dy, const Matrix& x, Act
   });
 }
 
+void gated(const Context& context, const float* x, Activation activation, const Matrix& y) {
+  const int64_t width = y.cols;
+  for_each_row(context, y.rows, width, [&](int64_t row) {
+    with_activation(activation, [&](auto function) {
+      for_each_vector(width, [=, gate = x + 2 * row * width, to = y.f32() + row * width](int64_t i, auto lanes) {
+        lanes.store(function.value(lanes.load(gate + i)) * lanes.load(gate + width + i), to + i);
+      });
+    });
+  });
+}
+
+void gated_grad(const Context& context, const Matrix& dy, const float* x, Activation activation, float* dx) {
+  const int64_t width = dy.cols;
+  for_each_row(context, dy.rows, width, [&](int64_t row) {
+    with_activation(activation, [&](auto function) {
+      for_each_vector(width, [=, first = 2 * row * width, from = dy.f32() + row * width](int64_t i, auto lanes) {
+        const Vector gate = lanes.load(x + first + i);
+        const Vector up = lanes.load(x + first + width + i);
+        const Vector gradient = lanes.load(from + i);
+        lanes.store(gradient * up * function.slope(gate), dx + first + i);
+        lanes.store(gradient * function.value(gate), dx + first + width + i);
+      });
+    });
+  });
+}
+
 // Plain and free of branches, for the compiler to vectorize: the generator keeps one definition for all devices.
 void drop_run(const float* from, int64_t count, uint32_t stream, uint32_t element, uint32_t threshold, float gain,
               float* to) {
@@ -68,6 +94,8 @@ void add_elementwise(Kernels& table) {
   table.multiply = multiply;
   table.activate = activate;
   table.activate_grad = activate_grad;
+  table.gated = gated;
+  table.gated_grad = gated_grad;
   table.dropout = dropout;
   table.fill = fill;
 }

@@ -41,15 +41,14 @@ void scatter_rows(const Context& context, const Matrix& x, int64_t first_col, co
 }
 
 void columns(const Context& context, const Matrix& x, int64_t first_col, const Matrix& y) {
-  // The columns of y that lie inside x.
-  const int64_t begin = std::clamp<int64_t>(-first_col, 0, y.cols);
-  const int64_t end = std::clamp(x.cols - first_col, begin, y.cols);
   for_each_row(context, y.rows, y.cols, [&](int64_t row) {
-    float* to = y.f32() + row * y.cols;
-    fill_run(0, begin, to);
-    if (begin < end) copy_run(x.f32() + (row * x.cols + first_col + begin), end - begin, to + begin);
-    fill_run(0, y.cols - end, to + end);
+    copy_padded_run(x.f32() + row * x.cols, x.cols, first_col, y.cols, y.f32() + row * y.cols);
   });
+}
+
+void place_columns(const Context& context, const Matrix& x, int64_t first_col, const Matrix& y) {
+  for_each_row(context, x.rows, x.cols,
+               [&](int64_t row) { copy_run(x.f32() + row * x.cols, x.cols, y.f32() + row * y.cols + first_col); });
 }
 
 }  // namespace
@@ -59,6 +58,7 @@ void add_indexing(Kernels& table) {
   table.gather_rows_grad = gather_rows_grad;
   table.scatter_rows = scatter_rows;
   table.columns = columns;
+  table.place_columns = place_columns;
 }
 
 }  // namespace stapes::cpu::STAPES_SIMD

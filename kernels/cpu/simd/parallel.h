@@ -69,6 +69,12 @@ inline int64_t segment_of(const Segments& segments, int64_t row) {
   return std::partition_point(ends, ends + segments.count, [row](int32_t end) { return end <= row; }) - ends;
 }
 
+// The row of x where a window starts, given the window's row among all of them.
+inline int64_t window_start(const Segments& x, const Segments& windows, int64_t row, int64_t stride) {
+  const int64_t segment = segment_of(windows, row);
+  return x.offsets[segment] + (row - windows.offsets[segment]) * stride;
+}
+
 // Places buffers of floats one after another, each at the start of a cache line.
 class Layout {
  public:

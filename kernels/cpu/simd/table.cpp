@@ -9,10 +9,15 @@ Kernels kernels() {
   add_conv(table);
   add_elementwise(table);
   add_indexing(table);
+  add_layer_mix(table);
   add_linear(table);
+  add_log_mel(table);
   add_logits(table);
+  add_lstm(table);
   add_norm(table);
   add_optimizer(table);
+  add_positions(table);
+  add_sequence(table);
   return table;
 }
 

@@ -10,9 +10,14 @@ void add_cached_attention(Kernels& table);
 void add_conv(Kernels& table);
 void add_elementwise(Kernels& table);
 void add_indexing(Kernels& table);
+void add_layer_mix(Kernels& table);
 void add_linear(Kernels& table);
+void add_log_mel(Kernels& table);
 void add_logits(Kernels& table);
+void add_lstm(Kernels& table);
 void add_norm(Kernels& table);
 void add_optimizer(Kernels& table);
+void add_positions(Kernels& table);
+void add_sequence(Kernels& table);
 
 }  // namespace stapes::cpu::STAPES_SIMD

@@ -165,8 +165,27 @@ inline void fill_run(float value, int64_t count, float* to) {
   for_each_vector(count, [=](int64_t i, auto lanes) { lanes.store(splat(value), to + i); });
 }
 
+// to[i] = from[first + i] for i below count, or 0 where that lies outside the `size` elements of from.
+inline void copy_padded_run(const float* from, int64_t size, int64_t first, int64_t count, float* to) {
+  const int64_t begin = std::clamp<int64_t>(-first, 0, count);
+  const int64_t end = std::clamp(size - first, begin, count);
+  fill_run(0, begin, to);
+  if (begin < end) copy_run(from + (first + begin), end - begin, to + begin);
+  fill_run(0, count - end, to + end);
+}
+
 inline void add_run(const float* a, const float* b, int64_t count, float* to) {
   for_each_vector(count, [=](int64_t i, auto lanes) { lanes.store(lanes.load(a + i) + lanes.load(b + i), to + i); });
+}
+
+inline void add_scaled_run(const float* from, float factor, int64_t count, float* to) {
+  for_each_vector(count, [=](int64_t i, auto lanes) {
+    lanes.store(hn::MulAdd(lanes.load(from + i), splat(factor), lanes.load(to + i)), to + i);
+  });
+}
+
+inline float dot_of_runs(const float* a, const float* b, int64_t count) {
+  return sum_over(count, [=](int64_t i, auto lanes) { return lanes.load(a + i) * lanes.load(b + i); });
 }
 
 inline void scale_run(const float* from, float factor, int64_t count, float* to) {
