@@ -109,12 +109,28 @@ void check_chosen_columns(std::span<const Row> rows, const std::string& name, co
 
 std::string Row::where() const { return origin.file ? fmt::format("{}:{}", *origin.file, origin.line) : audio; }
 
+std::map<std::string, std::string> Row::columns() const {
+  std::map<std::string, std::string> cells;
+  if (origin.columns.empty()) return cells;
+  simdjson::dom::parser parser;
+  for (const auto [name, value] : simdjson::dom::object(parser.parse(origin.columns))) {
+    cells.emplace(fold_column_name(name), text_of(value));
+  }
+  return cells;
+}
+
 void Row::set(std::string_view column, std::string_view value) { set_json(column, json_quote(value)); }
 
 void Row::set(std::string_view column, std::span<const std::string> values) {
   std::vector<std::string> quoted(values.size());
   std::ranges::transform(values, quoted.begin(), json_quote);
   set_json(column, fmt::format("[{}]", fmt::join(quoted, ",")));
+}
+
+void Row::set(std::string_view column, const Factors& values) {
+  std::vector<std::string> members;
+  for (const auto& [name, value] : values) members.push_back(json_quote(name) + ":" + json_quote(value));
+  set_json(column, fmt::format("{{{}}}", fmt::join(members, ",")));
 }
 
 void Row::set_json(std::string_view column, std::string json) { origin.added.emplace_back(column, std::move(json)); }

@@ -34,10 +34,14 @@ struct Row {
   // "train.jsonl:12", or the audio path of a row that came from no manifest.
   std::string where() const;
 
+  // Every column that was read, by its folded name, as in "audio_file". A value that is no string is given as JSON.
+  std::map<std::string, std::string> columns() const;
+
   // Add a column to what write_manifest writes, or replace the input's column of that name. The fields above keep
   // what was read.
   void set(std::string_view column, std::string_view value);
   void set(std::string_view column, std::span<const std::string> values);
+  void set(std::string_view column, const Factors& values);
   void set_json(std::string_view column, std::string json);
 
   // What the reader leaves for where() and the writer.

@@ -1,0 +1,1 @@
+target_sources(stapes_tasks PRIVATE ../journal.cpp)

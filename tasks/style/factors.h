@@ -8,6 +8,19 @@ namespace stapes {
 // Each factor's name and the values that it takes, both sorted.
 using FactorValues = std::map<std::string, std::vector<std::string>>;
 
+// The four factors that have a vocabulary of their own, in the order in which they are listed.
+inline constexpr std::array<std::string_view, 4> kVoiceFactors = {"gender", "pitch", "speed", "volume"};
+
+std::optional<std::string> value_of(const Factors& factors, std::string_view name);
+
+// The factors that a row states, in `factors` or in columns such as `sex` and `energy`, under their usual names and
+// spellings: speaking_speed "Medium" is speed "normal". The voice factors come first, and the rest by name.
+// If `known` is given, factors outside it are left out, but for the usual values of the voice factors.
+Factors stated_factors(const Row& row, const FactorValues& known = {});
+
+// The same, or for a row that states none, those that its texts name.
+Factors factors_of(const Row& row, const FactorValues& known = {});
+
 // The factors of these rows that sort them into a few classes. Others, such as a transcript, are left out.
 FactorValues factor_values(std::span<const Row> rows);
 

@@ -1,0 +1,53 @@
+// Keeps the results of work on a manifest, so that it can go on after a crash.
+//
+// Finished rows are appended to OUTPUT.partial. The manifest itself appears whole at the end. Each row's "run" is a
+// stamp of the settings, which a resumed run must share, and a stamp of what the row's results were made from.
+#pragma once
+
+#include <functional>
+#include <nlohmann/json_fwd.hpp>
+
+#include "data/manifest.h"
+
+namespace stapes {
+
+struct ManifestOutput {
+  std::filesystem::path path;  // empty for none
+  bool resume = false;
+};
+
+// Changes when the clip's file does. Empty if there is no regular file.
+std::string clip_stamp(const Row& row);
+// Changes when the row's texts do.
+std::string text_stamp(const Row& row);
+
+class Journal {
+ public:
+  using Json = nlohmann::ordered_json;
+  // Picks the results out of what an earlier run left: an object that add() was given, or a row of the finished
+  // manifest. Returns null for a row to do again. An exception from the JSON library marks the row as damaged.
+  using Recover = std::function<Json(const Json& columns)>;
+  using Stamp = std::function<std::string(const Row&)>;
+
+  // The fingerprint is a hash of the models and settings.
+  Journal(const ManifestOutput& output, const std::string& fingerprint, const Recover& recover,
+          Stamp stamp = clip_stamp);
+  ~Journal();
+
+  // Whether the row is finished. A clip that has since changed is to be done again; one that is gone is not.
+  bool has(const Row& row) const;
+  // What was added or recovered, and last of all "run", which the caller must put in the manifest's row.
+  const Json& results(const Row& row) const;
+  void add(const Row& row, Json results);
+  // Writes the manifest, and removes the journal.
+  void commit(std::span<const Row> rows);
+
+  // A column that is no text. CSV holds every cell as a string, with nothing for null.
+  static Json cell(const Json& columns, const char* name);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace stapes
