@@ -20,22 +20,50 @@ struct Geometry {
   Grid blocks;
   int threads = 0;
   size_t shared_bytes = 0;
+  bool cooperative = false;  // the blocks may wait for each other, so there are at most resident_blocks of them
 };
+
+template <class... Params>
+void allow_shared_bytes(void (*kernel)(Params...), size_t bytes) {
+  constexpr size_t kSharedBytesWithoutAsking = size_t{48} << 10;
+  if (bytes <= kSharedBytesWithoutAsking) return;
+  cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(bytes));
+}
 
 template <class... Params, class... Args>
 void launch(Stream stream, void (*kernel)(Params...), const Geometry& geometry, const Args&... args) {
-  constexpr size_t kSharedBytesWithoutAsking = size_t{48} << 10;
   const auto [x, y, z] = geometry.blocks;
   if (x * y * z == 0) return;
-  if (geometry.shared_bytes > kSharedBytesWithoutAsking) {
-    cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(geometry.shared_bytes));
-  }
+  allow_shared_bytes(kernel, geometry.shared_bytes);
+  cudaLaunchAttribute cooperative{};
+  cooperative.id = cudaLaunchAttributeCooperative;
+  cooperative.val.cooperative = 1;
   cudaLaunchConfig_t config{};
   config.gridDim = dim3(x, y, z);
   config.blockDim = dim3(geometry.threads);
   config.dynamicSmemBytes = geometry.shared_bytes;
   config.stream = stream;
+  config.attrs = &cooperative;
+  config.numAttrs = geometry.cooperative ? 1 : 0;
   cudaLaunchKernelEx(&config, kernel, args...);
+}
+
+inline int card_attribute(cudaDeviceAttr attribute) {
+  int card = 0;
+  int value = 0;
+  cudaGetDevice(&card);
+  cudaDeviceGetAttribute(&value, attribute, card);
+  return value;
+}
+
+// How many blocks of a kernel the current card can hold at once.
+template <class... Params>
+int resident_blocks(void (*kernel)(Params...), int threads, size_t shared_bytes) {
+  if (shared_bytes > static_cast<size_t>(card_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin))) return 0;
+  allow_shared_bytes(kernel, shared_bytes);
+  int per_multiprocessor = 0;
+  cudaOccupancyMaxActiveBlocksPerMultiprocessor(&per_multiprocessor, kernel, threads, shared_bytes);
+  return per_multiprocessor * card_attribute(cudaDevAttrMultiProcessorCount);
 }
 
 // A kernel lays its shared memory out as one struct, and is launched with that struct's size.

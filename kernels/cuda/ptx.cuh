@@ -126,4 +126,21 @@ __device__ void wait_copies() {
 #endif
 }
 
+// Blocks of a cooperative launch meet at a counter in global memory. What a thread wrote before counting up, or saw
+// written across a barrier, is visible to one that has waited for that count, and across its next barrier.
+
+__device__ inline void count_up(uint32_t* counter) {
+  asm volatile("red.release.gpu.global.add.u32 [%0], 1;" ::"l"(__cvta_generic_to_global(counter)) : "memory");
+}
+
+__device__ inline void wait_for_count(const uint32_t* counter, uint32_t count) {
+  uint32_t seen;
+  do {
+    asm volatile("ld.acquire.gpu.global.u32 %0, [%1];"
+                 : "=r"(seen)
+                 : "l"(__cvta_generic_to_global(counter))
+                 : "memory");
+  } while (seen < count);
+}
+
 }  // namespace stapes::cuda::ptx

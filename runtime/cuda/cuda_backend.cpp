@@ -13,6 +13,7 @@ CudaBackend::CudaBackend(Card card) : card_(std::move(card)) {
 }
 
 CudaBackend::~CudaBackend() {
+  cudaSetDevice(card_.index);
   cudaStreamSynchronize(stream_);
   cudaStreamDestroy(stream_);
 }
@@ -42,7 +43,11 @@ Buffer CudaBackend::allocate(size_t bytes) {
         card_.index, bytes / 1e6, free / 1e6, total / 1e6);
   }
   check(status, "allocating memory");
-  return {memory, cudaFree};
+  const auto release = [index = card_.index](void* address) {
+    cudaSetDevice(index);
+    cudaFree(address);
+  };
+  return {memory, release};
 }
 
 Buffer CudaBackend::share(const void* host, size_t bytes) {
@@ -77,7 +82,10 @@ void CudaBackend::zero(void* to, size_t bytes) {
   check(cudaMemsetAsync(to, 0, bytes, stream_), "clearing memory");
 }
 
-void CudaBackend::synchronize() { check(cudaStreamSynchronize(stream_), "an earlier kernel"); }
+void CudaBackend::synchronize() {
+  select_card();
+  check(cudaStreamSynchronize(stream_), "an earlier kernel");
+}
 
 void CudaBackend::launch(const Op& op, const Call& call) {
   select_card();

@@ -32,6 +32,11 @@ bool is_card(int index) { return index >= 0 && index < std::ssize(machine().card
 // The least that any card of the generation allows a block.
 int max_shared_bytes() { return (capability() < 80 ? 64 : 99) << 10; }
 
+bool may_use(KernelId kernel, size_t shared_bytes) {
+  const size_t allowed = shared_bytes_allowed.try_emplace(kernel, size_t{48} << 10).first->second;
+  return shared_bytes <= std::min<size_t>(allowed, max_shared_bytes());
+}
+
 }  // namespace
 
 Machine& machine() {
@@ -64,17 +69,28 @@ cudaError_t allow_shared_bytes(KernelId kernel, int bytes) {
   return cudaSuccess;
 }
 
+int blocks_per_multiprocessor(KernelId kernel, unsigned threads, size_t shared_bytes) {
+  constexpr size_t kResidentThreads = 1024;  // on sm_75, which has the fewest
+  if (!may_use(kernel, shared_bytes)) return 0;
+  return static_cast<int>(std::min(kResidentThreads / threads, max_shared_bytes() / std::max<size_t>(shared_bytes, 1)));
+}
+
 cudaError_t launch_kernel(const cudaLaunchConfig_t& config, KernelId kernel, const std::function<void()>& thread) {
   const dim3 grid = config.gridDim;
   if (grid.x == 0 || grid.y == 0 || grid.z == 0 || grid.x > INT32_MAX || grid.y > UINT16_MAX || grid.z > UINT16_MAX) {
     return refuse(cudaErrorInvalidConfiguration, "the grid is empty or too large");
   }
-  const size_t allowed = shared_bytes_allowed.try_emplace(kernel, size_t{48} << 10).first->second;
-  if (config.dynamicSmemBytes > std::min<size_t>(allowed, max_shared_bytes())) {
+  const Launch launch = {grid, config.blockDim.x, config.dynamicSmemBytes,
+                         config.numAttrs > 0 && config.attrs->val.cooperative != 0};
+  if (!may_use(kernel, launch.shared_bytes)) {
     return refuse(cudaErrorInvalidValue, "more shared memory than the kernel is allowed");
   }
+  const int resident = machine().multiprocessors * blocks_per_multiprocessor(kernel, launch.threads, launch.shared_bytes);
+  if (launch.cooperative && std::cmp_greater(grid.x * grid.y * grid.z, resident)) {
+    return refuse(cudaErrorCooperativeLaunchTooLarge, "more blocks than can be resident at once");
+  }
   const DeviceAccess access;
-  const std::string problem = run_grid(grid, config.blockDim.x, config.dynamicSmemBytes, thread);
+  const std::string problem = run_grid(launch, thread);
   return problem.empty() ? cudaSuccess : refuse(cudaErrorLaunchFailure, problem);
 }
 
@@ -99,6 +115,16 @@ cudaError_t cudaGetDeviceCount(int* count) {
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
   if (!is_card(device)) return refuse(cudaErrorInvalidDevice, "invalid device");
   *properties = {"emulated card", machine().memory_bytes, machine().cards[device] / 10, machine().cards[device] % 10};
+  return cudaSuccess;
+}
+
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int /*device*/) {
+  *value = attribute == cudaDevAttrMultiProcessorCount ? machine().multiprocessors : max_shared_bytes();
+  return cudaSuccess;
+}
+
+cudaError_t cudaGetDevice(int* device) {
+  *device = selected_card;
   return cudaSuccess;
 }
 

@@ -106,6 +106,30 @@ TEST_F(Emulator, DivergenceAtABarrierOrAShuffleIsAFault) {
   EXPECT_EQ(run(reverse_kernel, sizeof(Slots), true), "no error");
 }
 
+// Each block writes one value, and then reads its neighbour's.
+__global__ void exchange_kernel(float* data, uint32_t* counter, uint32_t awaited) {
+  if (thread_index() > 0) return;
+  data[blockIdx.x] = -1;
+  ptx::count_up(counter);
+  ptx::wait_for_count(counter, awaited);
+  data[gridDim.x + blockIdx.x] = data[(blockIdx.x + 1) % gridDim.x];
+}
+
+TEST_F(Emulator, BlocksCanWaitForEachOtherOnlyInACooperativeLaunchThatFits) {
+  const auto exchange = [&](Geometry geometry, uint32_t awaited) {
+    std::fill_n(device_, kThreads, 0);
+    launch(nullptr, exchange_kernel, geometry, device_, reinterpret_cast<uint32_t*>(device_ + kThreads - 1), awaited);
+    return std::string(cudaGetErrorString(cudaGetLastError()));
+  };
+  EXPECT_EQ(exchange({{4}, kThreads, 0, true}, 4), "no error");
+  EXPECT_EQ(std::ranges::count(values(), -1.0F), 8);
+  EXPECT_EQ(exchange({{4}, kThreads, 0, true}, 1), "no error");
+  EXPECT_LT(std::ranges::count(values(), -1.0F), 8) << "a wait that is too short must show";
+  EXPECT_THAT(exchange({{4}, kThreads}, 4), HasSubstr("no running block will reach"));
+  EXPECT_THAT(exchange({{resident_blocks(exchange_kernel, kThreads, 0) + 1}, kThreads, 0, true}, 1),
+              HasSubstr("more blocks than can be resident"));
+}
+
 TEST_F(Emulator, AFragmentMustBeAlignedAndInsideSharedMemory) {
   const auto load_at = [](float*, int offset) {
     uint32_t fragment[4];

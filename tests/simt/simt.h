@@ -1,12 +1,14 @@
 // An emulator that runs CUDA kernels, compiled as plain C++, on one CPU thread.
 //
-// Each CUDA thread is a fiber, and one block runs at a time. To bring mistakes out, a warp runs as far ahead as
-// barriers allow, blocks, warps and lanes take their turns in a shuffled order, fresh memory holds NaNs, and an
-// asynchronous copy lands only when it is waited for. It says nothing about speed, streams or the real compiler.
+// Each CUDA thread is a fiber. One block runs at a time, to its end or, in a cooperative launch, until it waits for
+// another. To bring mistakes out, a warp runs as far ahead as barriers allow, blocks, warps and lanes take their turns
+// in a shuffled order, fresh memory holds NaNs, and an asynchronous copy lands only when it is waited for. It says
+// nothing about speed, streams, memory fences or the real compiler.
 #pragma once
 
 #include <array>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <string>
 #include <vector>
@@ -34,13 +36,21 @@ struct Machine {
   int driver_version = 13000;
   std::vector<int> cards = {86};  // compute capabilities
   size_t memory_bytes = size_t{1} << 30;
+  int multiprocessors = 8;              // so few that small tests outgrow them
 };
 Machine& machine();
 // Of the selected card.
 int capability();
 
+struct Launch {
+  Index grid;
+  unsigned threads = 0;
+  size_t shared_bytes = 0;
+  bool cooperative = false;  // all the blocks are resident at once
+};
+
 // Runs `thread` once for every thread of the grid. Gives the first fault, which ends the run, or else an empty string.
-std::string run_grid(Index grid, unsigned threads, size_t shared_bytes, const std::function<void()>& thread);
+std::string run_grid(const Launch& launch, const std::function<void()>& thread);
 
 // The rest is for code inside a kernel.
 
@@ -49,6 +59,8 @@ std::string run_grid(Index grid, unsigned threads, size_t shared_bytes, const st
 void* shared_memory();
 bool is_shared(const void* address, size_t bytes);
 void sync_block();
+// Returns once *counter is at least `count`.
+void wait_for_count(const uint32_t* counter, uint32_t count);
 
 // Waits for all 32 lanes to arrive with the same instruction, which then runs once on all their operands.
 using LaneOperands = std::array<void*, kLanes>;

@@ -118,9 +118,12 @@ enum cudaError_t {
   cudaErrorNoDevice,
   cudaErrorInvalidDevice,
   cudaErrorLaunchFailure,
+  cudaErrorCooperativeLaunchTooLarge,
 };
 enum cudaMemcpyKind { cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost, cudaMemcpyDeviceToDevice };
 enum cudaFuncAttribute { cudaFuncAttributeMaxDynamicSharedMemorySize };
+enum cudaDeviceAttr { cudaDevAttrMultiProcessorCount, cudaDevAttrMaxSharedMemoryPerBlockOptin };
+enum cudaLaunchAttributeID { cudaLaunchAttributeCooperative };
 constexpr unsigned cudaStreamNonBlocking = 1;
 
 using cudaStream_t = struct CUstream_st*;
@@ -132,11 +135,20 @@ struct cudaDeviceProp {
   int minor;
 };
 
+struct cudaLaunchAttribute {
+  cudaLaunchAttributeID id;
+  struct {
+    int cooperative;
+  } val;
+};
+
 struct cudaLaunchConfig_t {
   dim3 gridDim;
   dim3 blockDim;
   size_t dynamicSmemBytes;
   cudaStream_t stream;
+  cudaLaunchAttribute* attrs;
+  unsigned numAttrs;
 };
 
 cudaError_t cudaGetLastError();
@@ -144,6 +156,8 @@ const char* cudaGetErrorString(cudaError_t error);
 cudaError_t cudaDriverGetVersion(int* version);
 cudaError_t cudaGetDeviceCount(int* count);
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device);
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device);
+cudaError_t cudaGetDevice(int* device);
 cudaError_t cudaSetDevice(int device);
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags);
 cudaError_t cudaStreamDestroy(cudaStream_t stream);
@@ -158,6 +172,7 @@ namespace stapes::simt {
 
 using KernelId = void (*)();
 cudaError_t allow_shared_bytes(KernelId kernel, int bytes);
+int blocks_per_multiprocessor(KernelId kernel, unsigned threads, size_t shared_bytes);
 cudaError_t launch_kernel(const cudaLaunchConfig_t& config, KernelId kernel, const std::function<void()>& thread);
 // Whether the bytes lie within one allocation of cudaMalloc.
 bool is_device_memory(const void* address, size_t bytes);
@@ -177,6 +192,14 @@ class DeviceAccess {
 template <class... Params>
 cudaError_t cudaFuncSetAttribute(void (*kernel)(Params...), cudaFuncAttribute /*attribute*/, int bytes) {
   return stapes::simt::allow_shared_bytes(reinterpret_cast<stapes::simt::KernelId>(kernel), bytes);
+}
+
+template <class... Params>
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, void (*kernel)(Params...), int threads,
+                                                          size_t shared_bytes) {
+  *blocks = stapes::simt::blocks_per_multiprocessor(reinterpret_cast<stapes::simt::KernelId>(kernel), threads,
+                                                    shared_bytes);
+  return cudaSuccess;
 }
 
 template <class... Params, class... Args>

@@ -124,4 +124,7 @@ void wait_copies() {
   simt::wait_copies(kPending);
 }
 
+inline void count_up(uint32_t* counter) { ++*counter; }
+inline void wait_for_count(const uint32_t* counter, uint32_t count) { simt::wait_for_count(counter, count); }
+
 }  // namespace stapes::cuda::ptx
