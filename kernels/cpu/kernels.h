@@ -12,7 +12,7 @@
 
 namespace stapes::cpu {
 
-// Working memory that the caller lends. A kernel asks once, before it starts its threads.
+// Working memory that the caller lends. A kernel asks for it outside its tasks, never from one.
 class Scratch {
  public:
   // Uninitialized, aligned to a cache line, and valid until the next call.

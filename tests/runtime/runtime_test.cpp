@@ -9,7 +9,9 @@
 #include "runtime/memory_plan.h"
 #include "runtime/ops/conv.h"
 #include "runtime/ops/elementwise.h"
+#include "runtime/ops/layer_mix.h"
 #include "runtime/ops/linear.h"
+#include "runtime/ops/norm.h"
 #include "runtime/program.h"
 #include "tests/support/property.h"
 #include "tests/support/support.h"
@@ -31,6 +33,38 @@ std::vector<std::string_view> op_names(const Program& program) {
 Value residual_layer(Graph& g, Value x, const std::string& name, bool trained = false) {
   const Value weight = g.weight({.name = name, .rows = kWidth, .cols = kWidth, .trained = trained});
   return add(g, x, activate(g, linear(g, x, weight), Activation::gelu));
+}
+
+TEST(Axis, EachKeepsOnlyTheSegments) {
+  const Axis frames = Axis::input("samples").windows(400, 160);
+  EXPECT_EQ(frames.each(1), frames.per_segment());
+  EXPECT_EQ(frames.each(40).per_segment(), frames.per_segment());
+  EXPECT_EQ(frames.per_segment().per_segment(), frames.per_segment());
+  EXPECT_EQ(frames.each(40).each(3), frames.each(3));
+  EXPECT_NE(frames.each(40), frames.each(3));
+  EXPECT_EQ(frames.each(40).length_from(7), 40);
+}
+
+TEST(Fusion, FoldsTheResidualIntoTheGradientOfRmsNorm) {
+  Graph g;
+  const Value x = g.input("x", {Axis::input("rows"), kWidth});
+  const Value y = add(g, x, rms_norm(g, x, g.weight({.name = "w", .rows = 1, .cols = kWidth}), 1e-5F));
+  const Seed seed{y, g.input("dy", g.type(x))};
+  g.output("dx", differentiate(g, {&seed, 1}, {&x, 1}).front());
+  ReferenceBackend backend;
+  EXPECT_THAT(op_names(Program(backend, g, Precision::f32)), ElementsAre("rms_norm_input_grad"));
+}
+
+TEST(Autodiff, RefusesAGradientThatAnOpLacksInsteadOfGivingZeros) {
+  Graph g;
+  const Value x = g.input("x", {Axis::input("rows"), kWidth});
+  const Value w = g.weight({.name = "w", .rows = 1, .cols = kWidth});
+  const auto refusal = [&](Value y, Value source) {
+    const Seed seed{y, fill_like(g, y, 1)};
+    return error_of([&] { differentiate(g, {&seed, 1}, {&source, 1}); });
+  };
+  EXPECT_THAT(refusal(rms_norm(g, x, w, 1e-5F), w), HasSubstr("rms_norm needs a frozen weight"));
+  EXPECT_THAT(refusal(layer_mix(g, x, w), x), HasSubstr("layer_mix needs frozen states"));
 }
 
 TEST(Fusion, FoldsActivationAndResidualIntoTheProduct) {

@@ -5,8 +5,10 @@
 #include "runtime/cpu/cpu_backend.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/ops/linear.h"
+#include "runtime/ops/log_mel.h"
 #include "runtime/ops/logits.h"
 #include "runtime/ops/norm.h"
+#include "runtime/ops/rope.h"
 #include "tests/kernels/cpu/operand.h"
 #include "tests/support/support.h"
 
@@ -65,6 +67,29 @@ TEST_P(Accuracy, SegmentNormOfALongClipWithALargeOffset) {
   // The mean is held in f32, to 100 * 2^-24 of a deviation, and the results reach four deviations.
   EXPECT_TRUE(is_close(run(SegmentNorm(1e-5F), in, {x})[0].values(),
                        run_reference(SegmentNorm(1e-5F), in, {x})[0].values(), 1e-5));
+}
+
+// Turning the pairs (1, 0) gives the cosines and the sines themselves.
+TEST_P(Accuracy, RopeIsExactAtFarPositions) {
+  std::vector<int32_t> positions;
+  for (int32_t position = 131072; position >= 0; position -= 64) positions.push_back(position - position / 64 % 64);
+  const Lengths rows = {static_cast<int32_t>(positions.size())};
+  const Operand qkv(rows, 3 * 8);
+  for (int32_t row = 0; row < rows[0]; ++row) std::fill_n(qkv.tensor().f32() + row * 3 * 8, 4, 1.0F);
+  const Operands in = {qkv, Operand::integers(rows, 1, positions), Operand::floats({1, 0.74989F, 0.0316F, 1.2e-4F})};
+  const Rope op({1, 1, 8});
+  // An angle near pi is rounded by 1.2e-7, and its sine by a few times 6e-8 more.
+  EXPECT_LT(worst_error(run(op, in, {qkv})[0].values(), run_reference(op, in, {qkv})[0].values()), 4e-7);
+}
+
+TEST_P(Accuracy, LogMelKeepsANanOrInfinityVisible) {
+  for (const float bad : {NAN, INFINITY}) {
+    const Operand waveform = Operand::normal({8}, 1);
+    waveform.tensor().f32()[5] = bad;
+    const Operands in = {waveform, Operand::floats({1, 1, 1, 1}), Operand::floats({1, 1, 1})};
+    const std::vector<float> y = run(LogMel(4, 1e-10F), in, {Operand({2}, 1)})[0].values();
+    EXPECT_TRUE(std::isfinite(y[0]) && !std::isfinite(y[1])) << bad;
+  }
 }
 
 Operands top_token_outputs(int32_t count) {

@@ -4,10 +4,14 @@
 #include "runtime/ops/attention.h"
 #include "runtime/ops/conv.h"
 #include "runtime/ops/elementwise.h"
+#include "runtime/ops/layer_mix.h"
 #include "runtime/ops/linear.h"
+#include "runtime/ops/log_mel.h"
 #include "runtime/ops/logits.h"
+#include "runtime/ops/lstm.h"
 #include "runtime/ops/norm.h"
 #include "runtime/ops/optimizer.h"
+#include "runtime/ops/sequence.h"
 #include "tests/kernels/cpu/operand.h"
 #include "tests/support/support.h"
 
@@ -61,6 +65,7 @@ TEST_P(Invariance, Convolutions) {
 TEST_P(Invariance, NormsActivationsAndLoss) {
   const Operands in = {Operand::normal(lengths_, 301), Operand::normal({1}, 301), Operand::normal({1}, 301)};
   expect_same_bits(LayerNorm(1e-5F, Activation::gelu), in, {in[0]});
+  expect_same_bits(RmsNorm(1e-5F), {in[0], in[1]}, {in[0]});
   expect_same_bits(SegmentNorm(1e-5F, Activation::gelu), in, {in[0]});
   expect_same_bits(Activate(Activation::gelu_tanh), {in[0]}, {in[0]});
   expect_same_bits(CrossEntropy(), {in[0], Operand(lengths_, 1, DType::i32)},
@@ -76,6 +81,38 @@ TEST_P(Invariance, AttentionAndItsGradient) {
     const Operands results = run(Attention(shape), {qkv}, out);
     expect_same_bits(AttentionGrad(shape), {Operand::normal(lengths_, 2 * 19), results[0], results[1], qkv}, {qkv});
   }
+}
+
+TEST_P(Invariance, BiasedAttentionAndItsGates) {
+  const Operand gates = Operand::normal(lengths_, 2);
+  const Operand x = Operand::normal(lengths_, 2 * 19);
+  expect_same_bits(BiasedAttention({2, 2, 19}), {Operand::normal(lengths_, 6 * 19), gates, Operand::normal({2}, 61)},
+                   {x, gates});
+  expect_same_bits(PositionGates(2), {x, Operand::normal({8}, 19), Operand::normal({1}, 8), Operand::normal({1}, 2)},
+                   {gates});
+}
+
+TEST_P(Invariance, LstmAndItsGradient) {
+  constexpr int32_t kWidth = 19;
+  const Operand x = Operand::normal(lengths_, 8 * kWidth);
+  const Operand h = Operand::normal(lengths_, 2 * kWidth);
+  const Operand w = Operand::normal({8 * kWidth}, kWidth, DType::f32, 0.2F);
+  expect_same_bits(Lstm(2), {x, w}, {h, x, h});
+  const Operands results = run(Lstm(2), {x, w}, {h, x, h});
+  expect_same_bits(LstmGrad(2), {h, results[1], results[2], w}, {x});
+}
+
+TEST_P(Invariance, LogMel) {
+  const Operands in = {Operand::normal({30, 400, 55}, 1), Operand::normal({1}, 30), Operand::normal({5}, 17)};
+  expect_same_bits(LogMel(10, 1e-3F), in, {Operand({1, 38, 3}, 5)});
+}
+
+TEST_P(Invariance, SegmentStatisticsAndLayerMix) {
+  const Lengths lengths = {2, 203, 20};
+  const Operand x = Operand::normal(lengths, 301);
+  expect_same_bits(SegmentSum(true), {x}, {Operand({1, 1, 1}, 301)});
+  expect_same_bits(SegmentMoments(), {x}, {Operand({1, 1, 1}, 602)});
+  expect_same_bits(LayerMix(), {x, Operand::normal({1}, 7)}, {Operand(lengths, 43)});
 }
 
 TEST_P(Invariance, CachedAttentionWhetherOrNotRowsShareASpan) {
@@ -95,6 +132,7 @@ TEST_P(Invariance, SumsOverRowsOnAnyNumberOfThreads) {
   expect_same_bits(LinearWeightGrad(), {dy, x}, {Operand({40}, 40)});
   expect_same_bits(ColumnSum(), {dy}, {Operand({1}, 40)});
   expect_same_bits(LayerNormWeightGrad(1e-5F), {dy, x}, {Operand({1}, 40)});
+  expect_same_bits(LayerMixGrad(), {Operand::normal({1600}, 8), x, Operand::normal({1}, 5)}, {Operand({1}, 5)});
   expect_same_bits(SumSquares(), {dy}, {Operand({1}, 1)});
 }
 

@@ -30,11 +30,11 @@ Operand::Operand(const Lengths& lengths, int64_t cols, DType dtype, int64_t grou
   if (dtype == DType::i8) scales_.resize(shape_.size() / shape_.group);
 }
 
-Operand Operand::normal(const Lengths& lengths, int64_t cols, DType dtype) {
+Operand Operand::normal(const Lengths& lengths, int64_t cols, DType dtype, float deviation) {
   Operand operand(lengths, cols, dtype);
   const Tensor tensor = operand.tensor();
   const std::vector<float> values = next_random(tensor.size());
-  for (int64_t i = 0; i < tensor.size(); ++i) set_element(tensor, 0, i, values[i]);
+  for (int64_t i = 0; i < tensor.size(); ++i) set_element(tensor, 0, i, deviation * values[i]);
   return operand;
 }
 

@@ -18,7 +18,7 @@ class Operand {
   // Zeros, in segments of these lengths.
   Operand(const Lengths& lengths, int64_t cols, DType dtype = DType::f32, int64_t group = 0);
 
-  static Operand normal(const Lengths& lengths, int64_t cols, DType dtype = DType::f32);
+  static Operand normal(const Lengths& lengths, int64_t cols, DType dtype = DType::f32, float deviation = 1);
   // Whole numbers from -3 to 3, and scales of 1 or 2: every type holds them and f32 sums them exactly.
   static Operand whole(const Lengths& lengths, int64_t cols, DType dtype = DType::f32, int64_t group = 0);
   static Operand floats(const std::vector<float>& row);

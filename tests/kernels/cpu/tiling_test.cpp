@@ -1,9 +1,13 @@
 // Sizes on either side of every tile, panel, slab and block.
+#include <cmath>
 #include <numeric>
+#include <stdexcept>
 
 #include "runtime/ops/attention.h"
 #include "runtime/ops/conv.h"
 #include "runtime/ops/linear.h"
+#include "runtime/ops/lstm.h"
+#include "runtime/ops/sequence.h"
 #include "tests/kernels/cpu/operand.h"
 #include "tests/support/support.h"
 
@@ -24,10 +28,10 @@ class Tiling : public InstructionSetTest {
   }
 
   // bf16 rounds operands by 2^-9, and attention chains several products.
-  static void expect_close(const Op& op, const Operands& in, const Operands& out) {
+  static void expect_close(const Op& op, const Operands& in, const Operands& out, int threads = 3) {
     const Operands expected = run_reference(op, in, out);
     for (const auto& [precision, tolerance] : {std::pair{Precision::f32, 1e-5}, {Precision::bf16, 2.5e-2}}) {
-      const Operands actual = run(op, in, out, precision);
+      const Operands actual = run(op, in, out, precision, threads);
       for (size_t i = 0; i < out.size(); ++i) {
         EXPECT_TRUE(is_close(actual[i].values(), expected[i].values(), tolerance)) << op.name() << ", output " << i;
       }
@@ -64,6 +68,24 @@ TEST_P(Tiling, GroupedScalesFollowTheirWeightsAcrossPanels) {
   const Operand w = Operand::whole({67}, 1632, DType::i8, 32);
   expect_exact(Linear({}), {Operand::whole({7}, 1632), w}, Operand({7}, 67));
   expect_exact(LinearInputGrad(), {Operand::whole({7}, 67), w}, Operand({7}, 1632));
+}
+
+// The kernel is stopped when it asks for its scratch, so the matrices need no memory.
+TEST_P(Tiling, InputGradientThroughLlamaWeightsNeedsLittleScratch) {
+  struct Measure final : cpu::Scratch {
+    float* reserve(int64_t floats) override { throw std::length_error(std::to_string(floats * sizeof(float))); }
+  } measure;
+  cpu::ThreadPool pool(4);
+  for (const auto [rows, depth, cols] : {Size{4000, 22016, 4096}, Size{4000, 4096, 11008}, Size{64, 32000, 4096}}) {
+    const Matrix w = {.dtype = DType::i8, .rows = depth, .cols = cols, .group = 32};
+    try {
+      GetParam().kernels().linear_input_grad({pool, measure, Precision::bf16, GetParam().has_bf16},
+                                             {.rows = rows, .cols = depth}, w, {}, nullptr);
+      FAIL() << "it asked for no scratch";
+    } catch (const std::length_error& bytes) {
+      EXPECT_LT(std::stoll(bytes.what()), 6'000'000);
+    }
+  }
 }
 
 TEST_P(Tiling, WeightGradientOverNoRowsIsZero) {
@@ -104,6 +126,43 @@ TEST_P(Tiling, AttentionAndItsGradient) {
     grad_in.insert(grad_in.begin(), Operand::normal(queries, width));
     grad_in.insert(grad_in.end(), in.begin(), in.end());
     expect_close(AttentionGrad(shape), grad_in, in);
+  }
+}
+
+TEST_P(Tiling, BiasedAttentionWithinAndBeyondItsReach) {
+  const Lengths lengths = {1, 13, 99};
+  const Operand gates = Operand::normal(lengths, 2);
+  for (const int32_t reach : {0, 1, 12, 97, 98, 200}) {
+    expect_close(BiasedAttention({2, 1, 7}), {Operand::normal(lengths, 28), gates, Operand::normal({2}, 2 * reach + 1)},
+                 {Operand(lengths, 14), gates});
+  }
+}
+
+TEST_P(Tiling, LstmAndItsGradient) {
+  struct Case {
+    Lengths lengths;
+    int32_t width;
+  };
+  // More segments than one task takes, of which some are empty.
+  Lengths many(53);
+  for (int i = 0; i < 53; ++i) many[i] = i * 7 % 5;
+  for (const auto& [lengths, width] : {Case{many, 3}, Case{{1500}, 5}, Case{{3, 1, 4}, 15}, Case{{2, 5}, 16},
+                                       Case{{4}, 33}, Case{{3, 2}, 65}, Case{{3}, 129}}) {
+    const Operand x = Operand::normal(lengths, 8 * width);
+    const Operand h = Operand::normal(lengths, 2 * width);
+    const Operand w = Operand::normal({8 * width}, width, DType::f16, 1 / std::sqrt(static_cast<float>(width)));
+    expect_close(Lstm(2), {x, w}, {h, x, h}, /*threads=*/1);
+    const Operands results = run_reference(Lstm(2), {x, w}, {h, x, h});
+    expect_close(LstmGrad(2), {h, results[1], results[2], w}, {x}, /*threads=*/1);
+  }
+}
+
+TEST_P(Tiling, ReshapeAcrossTasksAndSegments) {
+  const Operand x = Operand::normal({20000, 0, 3, 17001}, 1);
+  const Operand y({6700, 2, 0, 5600}, 3);
+  for (const int64_t shift : {0, -7, 200, 30000, -30000}) {
+    const Reshape op(Axis::input("rows"), 3, shift);
+    EXPECT_EQ(run(op, {x}, {y})[0].values(), run_reference(op, {x}, {y})[0].values()) << shift;
   }
 }
 
