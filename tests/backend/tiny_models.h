@@ -18,6 +18,10 @@ class TinyModelTest : public BackendTest {
 
 // For every token of one text, without a cache.
 std::vector<float> logits_of(const Model& decoder, const std::vector<int32_t>& ids);
+// Every state of texts that are packed into one batch.
+std::vector<std::vector<float>> states_of(const Model& encoder, const std::vector<std::vector<int32_t>>& texts);
+// Decodes the cases of a file under tests/reference side by side, and expects the tokens that each lists.
+void expect_searches(const Model& decoder, const std::string& relative);
 
 // A safetensors file of reference values.
 class Expected {

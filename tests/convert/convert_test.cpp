@@ -25,7 +25,9 @@ using testing::AllOf;
 using testing::HasSubstr;
 using testing::StartsWith;
 
-constexpr std::array kModels = {"wav2vec2-group-ctc", "xlsr-layer", "hubert-group", "hubert-layer-ctc", "gpt2"};
+constexpr std::array kModels = {
+    "wav2vec2-group-ctc", "xlsr-layer", "hubert-group", "hubert-layer-ctc", "gpt2", "wavlm", "xvector", "llama",
+    "llama-3-tied",       "roberta"};
 constexpr std::array kPickles = {"xlsr-layer/pytorch_model.bin", "hubert-group-legacy/pytorch_model.bin"};
 
 fs::path reference(const std::string& name) { return fixture("reference/models/" + name); }
@@ -103,9 +105,10 @@ TEST_F(Convert, every_type_is_close_to_f32_and_has_its_base_id) {
       EXPECT_EQ(file.text("base_id"), exact.text("base_id"));
       EXPECT_EQ(file.text("type"), name_of(type));
       EXPECT_EQ(file.matrix("blocks.1.attention.qkv.weight").dtype, type);
-      EXPECT_EQ(file.matrix("blocks.1.attention.qkv.bias").dtype, DType::f32);
-      EXPECT_EQ(size_of(file.matrix("positions.weight").dtype), 2);
       for (const auto& [name, matrix] : exact.matrices()) {
+        const DType stored = file.matrix(name).dtype;
+        EXPECT_TRUE(stored == DType::f32 || (matrix.rows > 1 && name != "distances.weight")) << model << " " << name;
+        EXPECT_TRUE(size_of(stored) == 2 || name != "positions.weight") << model;
         EXPECT_TRUE(is_close(values_of(file.matrix(name)), values_of(matrix), tolerance)) << model << " " << name;
       }
     }
@@ -114,6 +117,7 @@ TEST_F(Convert, every_type_is_close_to_f32_and_has_its_base_id) {
 
 TEST_F(Convert, decoders_get_int8_groups_and_encoders_rows) {
   EXPECT_EQ(converted(reference("gpt2"), DType::i8).matrix("blocks.0.feed_forward.down.weight").group, 32);
+  EXPECT_EQ(converted(reference("llama"), DType::i8).matrix("blocks.0.feed_forward.down.weight").group, 32);
   const ModelFile encoder = converted(reference("xlsr-layer"), DType::i8);
   EXPECT_EQ(encoder.matrix("blocks.0.feed_forward.down.weight").group, 48);
 }
@@ -141,6 +145,65 @@ TEST_F(Convert, encoder_weights_are_stacked_reordered_and_folded) {
   for (size_t i = 0; i < positions.size(); ++i) norms[i / 8 % 16] = std::hypot(norms[i / 8 % 16], positions[i]);
   EXPECT_TRUE(is_close(norms, source("encoder.pos_conv_embed.conv.parametrizations.weight.original0"), 1e-5));
   EXPECT_THAT(file.text("preprocessing"), HasSubstr(R"("do_normalize":false)"));
+}
+
+TEST_F(Convert, tokenizer_files_survive_byte_for_byte) {
+  std::string binary;
+  for (int byte = 0; byte < 256; ++byte) binary += static_cast<char>(byte);
+  start_from("llama");
+  dir.write("model/tokenizer.model", binary);
+  dir.write("model/chat_template.json", "{}");
+  convert(folder, dir / "first.safetensors");
+  const ModelFile file = converted(dir / "first.safetensors", DType::i8);
+  EXPECT_EQ(file.asset("tokenizer.model"), binary);
+  EXPECT_EQ(file.asset("chat_template.json"), "{}");
+  EXPECT_EQ(file.asset("chat_template.jinja"), read_file(folder / "chat_template.jinja"));
+  EXPECT_EQ(converted(reference("bert")).asset("vocab.txt"), read_file(reference("bert/vocab.txt")));
+}
+
+TEST_F(Convert, rope_scaling_reads_the_same_as_transformers_5_spells_it) {
+  const auto frequencies = [&] { return values_of(converted(folder).matrix("frequencies.weight")); };
+  start_from("llama-3-tied");
+  const std::vector<float> expected = frequencies();
+  replace("config.json", R"("rope_theta": 500.0,)", "");
+  EXPECT_NE(frequencies(), expected);
+  replace("config.json", R"("rope_scaling": {)", R"("rope_parameters": {"rope_theta": 500.0,)");
+  EXPECT_EQ(frequencies(), expected);
+}
+
+TEST_F(Convert, options_that_would_change_the_result_are_refused_by_name) {
+  EXPECT_THAT(refusal_with_config("llama-yarn", R"("yarn")", R"("longrope")"),
+              HasSubstr(R"(rope_scaling.rope_type is "longrope")"));
+  EXPECT_THAT(refusal_with_config("llama-yarn", R"("factor": 8.0,)", ""), HasSubstr("rope_scaling.factor is not set"));
+  EXPECT_THAT(refusal_with_config("llama-yarn", "8.0", "0"), HasSubstr("a number above 0"));
+  EXPECT_THAT(refusal_with_config("llama", "{", R"({"partial_rotary_factor": 0.5,)"),
+              HasSubstr("partial_rotary_factor"));
+  EXPECT_THAT(refusal_with_config("llama", R"("head_dim": 16)", R"("head_dim": 15)"), HasSubstr("an even number"));
+  EXPECT_THAT(refusal_with_config("llama", R"(value_heads": 2)", R"(value_heads": 3)"),
+              HasSubstr("num_key_value_heads"));
+  EXPECT_THAT(refusal_with_config("llama", R"(value_heads": 2)", R"(value_heads": 4)"),
+              HasSubstr("k_proj.weight is [32, 64], but the config needs [64, 64]"));
+  EXPECT_THAT(refusal_with_config("llama-linear-biased", R"("mlp_bias": true)", R"("mlp_bias": false)"),
+              HasSubstr("no use for model.layers.0.mlp.down_proj.bias"));
+  EXPECT_THAT(refusal_with_config("wavlm", R"("num_buckets": 16)", R"("num_buckets": 32)"),
+              HasSubstr("rel_attn_embed.weight is [16, 2], but the config needs [32, 2]"));
+  EXPECT_THAT(refusal_with_config("wavlm", R"(distance": 14)", R"(distance": 4)"), HasSubstr("max_bucket_distance"));
+  EXPECT_THAT(refusal_with_config("xvector", R"(layer_sum": true)", R"(layer_sum": false)"),
+              HasSubstr("no use for layer_weights"));
+  EXPECT_THAT(refusal_with_config("bert", "absolute", "relative_key"), HasSubstr("position_embedding_type"));
+  EXPECT_THAT(refusal_with_config("mel-narrow", "256", "300"), HasSubstr("n_fft is 300, but stapes needs a power"));
+  EXPECT_THAT(refusal_with_config("mel-narrow", "3400", "4001"), HasSubstr("fmax"));
+  EXPECT_THAT(refusal_with_config("mel-narrow", "23", "500"), HasSubstr("lower num_mel_bins"));
+}
+
+TEST_F(Convert, a_derived_weight_counts_in_the_base_id_and_is_checked) {
+  const std::string name = "encoder.layers.0.attention.rel_attn_embed.weight";
+  start_from("wavlm");
+  set_first_value(name, 7);
+  EXPECT_NE(converted(folder).text("base_id"), converted(reference("wavlm")).text("base_id"));
+  fs::remove(output);
+  set_first_value(name, NAN);
+  EXPECT_THAT(refusal(), HasSubstr(name + " holds a NaN"));
 }
 
 TEST_F(Convert, a_legacy_pickle_with_old_names_and_strides_gives_the_same_model) {

@@ -98,6 +98,26 @@ TEST_F(Resolve, a_damaged_conversion_is_made_again) {
   EXPECT_TRUE(converts(folder));
 }
 
+TEST_F(Resolve, mel_is_built_in_and_has_one_base_id_everywhere) {
+  std::vector<std::future<std::string>> callers(4);
+  for (auto& caller : callers) caller = std::async(std::launch::async, base_id, "mel");
+  // Trained adapters name it by this.
+  for (auto& caller : callers) EXPECT_EQ(caller.get(), "c8c7bd1bba32a071c06cb5c7f07dacd9");
+  EXPECT_FALSE(converts("mel"));
+  EXPECT_EQ(hub.site.count("HTTP"), 0);
+
+  const ModelFile built_in(resolve_model("mel", DType::i8));
+  EXPECT_EQ(built_in.text("base_id"), base_id("mel"));
+  EXPECT_EQ(built_in.text("source"), "mel");
+  EXPECT_THAT(built_in.text("preprocessing"), HasSubstr(R"("do_normalize":false)"));
+  const ModelFile defaults(resolve_model(fixture("reference/models/mel")));
+  EXPECT_THAT(defaults.text("preprocessing"), HasSubstr(R"("do_normalize":false)"));
+  for (const auto& [name, matrix] : defaults.matrices()) {
+    const Matrix same = built_in.matrix(name, matrix.rows, matrix.cols, DType::f32);
+    EXPECT_TRUE(std::equal(matrix.f32(), matrix.f32() + matrix.size(), same.f32())) << name;
+  }
+}
+
 TEST_F(Resolve, a_mistyped_path_is_called_one) {
   for (const char* path : {"./model", "/no/such/model", "a/b/c", "out/model.safetensors", "two words", "a@../b", ""}) {
     EXPECT_THAT(error(path), HasSubstr("no such file or folder; a model is")) << path;
