@@ -323,8 +323,9 @@ void add_log_mel_cases(Cases& cases) {
                        const int32_t cols = s.fft_size / 2 + 1;
                        std::vector<float> filters(s.bins * cols);
                        for (int32_t i = 0; i < (s.bins - 1) * cols; ++i) {
+                         const int32_t bin = i / cols;
                          const float distance =
-                             std::fabs(static_cast<float>(i % cols * s.bins) / cols - static_cast<float>(i / cols));
+                             std::fabs(static_cast<float>(i % cols * s.bins) / cols - static_cast<float>(bin));
                          filters[i] = std::max(0.0F, 3 - distance);
                        }
                        return Values{log_mel(c.g, waveform, c.weight(1, s.size),
