@@ -12,9 +12,11 @@ using FactorValues = std::map<std::string, std::vector<std::string>>;
 inline constexpr std::array<std::string_view, 4> kVoiceFactors = {"gender", "pitch", "speed", "volume"};
 
 std::optional<std::string> value_of(const Factors& factors, std::string_view name);
+// Puts the voice factors first, and the rest by name.
+void sort_factors(Factors& factors);
 
 // The factors that a row states, in `factors` or in columns such as `sex` and `energy`, under their usual names and
-// spellings: speaking_speed "Medium" is speed "normal". The voice factors come first, and the rest by name.
+// spellings: speaking_speed "Medium" is speed "normal". They are sorted.
 // If `known` is given, factors outside it are left out, but for the usual values of the voice factors.
 Factors stated_factors(const Row& row, const FactorValues& known = {});
 
