@@ -12,9 +12,14 @@ set(sources
   flash_attention.cu
   flash_attention_grad.cu
   indexing.cu
+  layer_mix.cu
   layer_norm.cu
+  log_mel.cu
+  lstm.cu
   matvec_f32.cu
   matvec_mma.cu
+  position_gates.cu
+  rope.cu
   top_tokens.cu)
 list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 set_property(GLOBAL PROPERTY STAPES_CUDA_KERNEL_SOURCES ${sources})

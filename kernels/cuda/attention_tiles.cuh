@@ -27,6 +27,31 @@ __device__ inline float score_scale(const AttentionShape& shape) {
   return 1 / sqrtf(static_cast<float>(shape.head_dim));
 }
 
+// The queries that a block owns, of one head of one segment, and the keys that they may see.
+template <class T>
+struct QueryBlock {
+  RowRange queries;
+  RowRange keys;
+  int first_query;
+  int warp_query;  // this warp's first
+  int head;
+  int kv_head;
+  int end_key;
+
+  static Grid grid(const AttentionInputs& in) {
+    return {ceil_div(in.queries.longest, kOwnRows<T>), in.shape.heads, in.queries.count};
+  }
+
+  __device__ explicit QueryBlock(const AttentionInputs& in)
+      : queries(rows_of(in.queries, blockIdx.z)),
+        keys(rows_of(in.keys, blockIdx.z)),
+        first_query(static_cast<int>(blockIdx.x) * kOwnRows<T>),
+        warp_query(first_query + warp_index() * kWarpRows),
+        head(static_cast<int>(blockIdx.y)),
+        kv_head(head / (in.shape.heads / in.shape.kv_heads)),
+        end_key(in.shape.causal ? min(keys.count, first_query + kOwnRows<T>) : keys.count) {}
+};
+
 // One head of one segment, padded to kDim.
 template <class T, int kDim>
 struct Head {

@@ -8,6 +8,10 @@
 namespace stapes::cuda {
 namespace {
 
+__device__ Floats<4> slopes(Activation activation, const Floats<4>& inputs) {
+  return map([&](float input) { return slope(activation, input); }, inputs);
+}
+
 // y[i] = function(inputs[i]...), whatever the rows' length.
 template <class Function, class... Inputs>
 __global__ void transform_kernel(Function function, int64_t count, float* y, Inputs... inputs) {
@@ -38,9 +42,25 @@ void fill(Stream stream, float value, const Matrix& y) {
 
 void activate_grad(Stream stream, Activation activation, const Matrix& dy, const Matrix& x, const Matrix& dx) {
   const auto chain_rule = [=] __device__(Floats<4> gradients, Floats<4> inputs) {
-    return gradients * map([&](float input) { return slope(activation, input); }, inputs);
+    return gradients * slopes(activation, inputs);
   };
   transform(stream, chain_rule, dx, dy, x);
+}
+
+void gated(Stream stream, Activation activation, const Matrix& x, const Matrix& y) {
+  for_each_piece<4>(stream, y, [=] __device__(int64_t row, int64_t col) {
+    store(y, row, col, activate(activation, load<4>(x, row, col)) * load<4>(x, row, y.cols + col));
+  });
+}
+
+void gated_grad(Stream stream, Activation activation, const Matrix& dy, const Matrix& x, const Matrix& dx) {
+  for_each_piece<4>(stream, dy, [=] __device__(int64_t row, int64_t col) {
+    const Floats<4> gradients = load<4>(dy, row, col);
+    const Floats<4> gates = load<4>(x, row, col);
+    const Floats<4> ups = load<4>(x, row, dy.cols + col);
+    store(address_of(dx, row, col), dy.cols - col, gradients * ups * slopes(activation, gates));
+    store(dx, row, dy.cols + col, gradients * activate(activation, gates));
+  });
 }
 
 void apply_epilogue(Stream stream, const Matrix& sums, const Epilogue& epilogue, const Matrix& y) {

@@ -74,38 +74,33 @@ __global__ void __launch_bounds__(kAttentionThreads<T>, kAttentionBlocks)
     query_grad_kernel(AttentionInputs in, AttentionGradients grads) {
   constexpr int kStep = kStreamedRows<T, kDim>;
   const AttentionShape shape = in.shape;
-  const RowRange queries = rows_of(in.queries, blockIdx.z);
-  const RowRange keys = rows_of(in.keys, blockIdx.z);
-  const int first_query = static_cast<int>(blockIdx.x) * kOwnRows<T>;
-  if (first_query >= queries.count) return;
-  const int warp_query = first_query + warp_index() * kWarpRows;
-  const int head = static_cast<int>(blockIdx.y);
-  const int kv_head = head / (shape.heads / shape.kv_heads);
-  const int end_key = shape.causal ? min(keys.count, first_query + kOwnRows<T>) : keys.count;
-  const SoftmaxGradient softmax = {shape, grads, queries, keys.count, head, score_scale(shape)};
+  const QueryBlock<T> block(in);
+  if (block.first_query >= block.queries.count) return;
+  const SoftmaxGradient softmax = {shape, grads, block.queries, block.keys.count, block.head, score_scale(shape)};
 
   auto& shared = shared_memory<Shared<QuerySide, KeySide, T, kDim>>();
-  shared.own.start_loading(in, grads, queries, head, first_query);
-  shared.streamed[0].start_loading(in, keys, kv_head, 0);
+  shared.own.start_loading(in, grads, block.queries, block.head, block.first_query);
+  shared.streamed[0].start_loading(in, block.keys, block.kv_head, 0);
 
   Sums<kDim> dq{};
-  for (int first_key = 0, buffer = 0; first_key < end_key; first_key += kStep, buffer ^= 1) {
+  for (int first_key = 0, buffer = 0; first_key < block.end_key; first_key += kStep, buffer ^= 1) {
     ptx::wait_copies<0>();
     __syncthreads();  // this buffer has landed, and the other is used up
-    if (first_key + kStep < end_key) shared.streamed[buffer ^ 1].start_loading(in, keys, kv_head, first_key + kStep);
+    if (first_key + kStep < block.end_key)
+      shared.streamed[buffer ^ 1].start_loading(in, block.keys, block.kv_head, first_key + kStep);
     const auto& streamed = shared.streamed[buffer];
 
     Sums<kStep> p = dot_rows<T>(shared.own.queries, streamed.keys);
     Sums<kStep> ds = dot_rows<Gradient<T>>(shared.own.d_mixed, streamed.values);
     for_each_sum(p, [&](int j, int i) {
-      softmax.apply(warp_query + sum_row(i), first_key + sum_col(j, i), p.at[j][i], ds.at[j][i]);
+      softmax.apply(block.warp_query + sum_row(i), first_key + sum_col(j, i), p.at[j][i], ds.at[j][i]);
     });
     mix_rows<Gradient<T>>(dq, ds, streamed.keys);
   }
 
   const Qkv& out = grads.d_inputs;
-  store_sums(dq, out.q + (queries.first + warp_query) * out.q_stride + head * shape.head_dim, out.q_stride,
-             queries.count - warp_query, shape.head_dim);
+  store_sums(dq, out.q + (block.queries.first + block.warp_query) * out.q_stride + block.head * shape.head_dim,
+             out.q_stride, block.queries.count - block.warp_query, shape.head_dim);
 }
 
 // Works on the transposed scores, so that a warp's 16 rows are keys.
@@ -173,10 +168,9 @@ void attention_delta(Stream stream, const Matrix& d_mixed, const Matrix& mixed, 
 
 void flash_attention_grad(Stream stream, const AttentionInputs& in, const AttentionGradients& gradients) {
   with_head_type(in, [&]<class T, int kDim>() {
-    const Grid query_blocks = {ceil_div(in.queries.longest, kOwnRows<T>), in.shape.heads, in.queries.count};
     const Grid key_blocks = {ceil_div(in.keys.longest, kOwnRows<T>), in.shape.kv_heads, in.keys.count};
     launch(stream, query_grad_kernel<T, kDim>,
-           {query_blocks, kAttentionThreads<T>, sizeof(Shared<QuerySide, KeySide, T, kDim>)}, in, gradients);
+           {QueryBlock<T>::grid(in), kAttentionThreads<T>, sizeof(Shared<QuerySide, KeySide, T, kDim>)}, in, gradients);
     launch(stream, key_grad_kernel<T, kDim>,
            {key_blocks, kAttentionThreads<T>, sizeof(Shared<KeySide, QuerySide, T, kDim>)}, in, gradients);
   });

@@ -21,6 +21,22 @@ __global__ void gather_rows_grad_kernel(Matrix dy, const int32_t* indices, Matri
   store(d_table, table_row, col, sum);
 }
 
+// As many parts as one launch joins: enough for the 25 states of a large encoder.
+struct Parts {
+  static constexpr int kMost = 32;
+  Matrix from[kMost];
+  int64_t first_col[kMost];
+};
+
+// A block copies one row of one part.
+__global__ void join_columns_kernel(const __grid_constant__ Parts parts, Matrix y) {
+  const Matrix& part = parts.from[blockIdx.y];
+  float* to = address_of(y, blockIdx.x, parts.first_col[blockIdx.y]);
+  for (int col = thread_index() * 4; col < part.cols; col += thread_count() * 4) {
+    store(to + col, part.cols - col, load<4>(part, blockIdx.x, col));
+  }
+}
+
 }  // namespace
 
 void convert(Stream stream, const Matrix& from, const Matrix& to) {
@@ -51,6 +67,53 @@ void copy_columns(Stream stream, const Matrix& x, int64_t first, const Matrix& y
   for_each_piece<1>(stream, y, [=] __device__(int64_t row, int64_t col) {
     const int64_t source = first + col;
     *address_of(y, row, col) = source >= 0 && source < x.cols ? *address_of(x, row, source) : 0;
+  });
+}
+
+void join_columns(Stream stream, const std::vector<Matrix>& parts, const Matrix& y) {
+  constexpr int kThreads = 128;
+  int64_t col = 0;
+  for (auto part = parts.begin(); part != parts.end();) {
+    Parts batch{};
+    int count = 0;
+    for (; count < Parts::kMost && part != parts.end(); ++count, ++part) {
+      batch.from[count] = *part;
+      batch.first_col[count] = col;
+      col += part->cols;
+    }
+    launch(stream, join_columns_kernel, {{y.rows, count}, kThreads}, batch, y);
+  }
+}
+
+void reshape(Stream stream, const Matrix& x, Segments x_segments, int64_t shift, const Matrix& y, Segments y_segments) {
+  for_each_piece<4>(stream, y, [=] __device__(int64_t row, int64_t col) {
+    const int segment = segment_of(y_segments, row);
+    const RowRange source = rows_of(x_segments, segment);
+    const int64_t first = (row - y_segments.offsets[segment]) * y.cols + col + shift;
+    Floats<4> values;
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      values[i] = first + i >= 0 && first + i < source.count * x.cols ? *address_of(x, source.first, first + i) : 0;
+    }
+    store(y, row, col, values);
+  });
+}
+
+void repeat_rows(Stream stream, const Matrix& x, bool share, const Matrix& y, Segments y_segments) {
+  for_each_piece<4>(stream, y, [=] __device__(int64_t row, int64_t col) {
+    const int segment = segment_of(y_segments, row);
+    const float factor = share ? 1.0F / rows_of(y_segments, segment).count : 1;
+    store(y, row, col, load<4>(x, x.rows == 1 ? 0 : segment, col) * factor);
+  });
+}
+
+void unfold(Stream stream, const Matrix& x, Segments x_segments, int dilation, const Matrix& y, Segments y_segments) {
+  const int64_t taps = y.cols / x.cols;
+  const Matrix by_tap = {y.data, DType::f32, y.rows * taps, x.cols};
+  for_each_piece<4>(stream, by_tap, [=] __device__(int64_t row, int64_t col) {
+    const int segment = segment_of(y_segments, row / taps);
+    const int64_t time = row / taps - y_segments.offsets[segment] + row % taps * dilation;
+    store(by_tap, row, col, load<4>(x, x_segments.offsets[segment] + time, col));
   });
 }
 

@@ -32,6 +32,8 @@ void add(Stream stream, const Matrix& a, const Matrix& b, const Matrix& y);
 void multiply(Stream stream, const Matrix& a, const Matrix& b, const Matrix& y);
 void fill(Stream stream, float value, const Matrix& y);
 void activate_grad(Stream stream, Activation activation, const Matrix& dy, const Matrix& x, const Matrix& dx);
+void gated(Stream stream, Activation activation, const Matrix& x, const Matrix& y);
+void gated_grad(Stream stream, Activation activation, const Matrix& dy, const Matrix& x, const Matrix& dx);
 void dropout(Stream stream, const Matrix& x, Segments segments, const int32_t* keys, float rate, uint32_t site,
              const Matrix& y);
 // y = epilogue(sums). sums may be y itself, or have longer rows.
@@ -45,6 +47,10 @@ void gather_rows(Stream stream, const Matrix& table, const int32_t* indices, con
 void gather_rows_grad(Stream stream, const Matrix& dy, const int32_t* indices, const Matrix& d_table);
 void scatter_rows(Stream stream, const Matrix& x, int64_t first_col, const int32_t* indices, const Matrix& table);
 void copy_columns(Stream stream, const Matrix& x, int64_t first, const Matrix& y);
+void join_columns(Stream stream, const std::vector<Matrix>& parts, const Matrix& y);
+void reshape(Stream stream, const Matrix& x, Segments x_segments, int64_t shift, const Matrix& y, Segments y_segments);
+void repeat_rows(Stream stream, const Matrix& x, bool share, const Matrix& y, Segments y_segments);
+void unfold(Stream stream, const Matrix& x, Segments x_segments, int dilation, const Matrix& y, Segments y_segments);
 void mean_pool(Stream stream, const Matrix& x, Segments x_segments, int size, const Matrix& y, Segments y_segments);
 
 // The linear layer for a few rows.
@@ -81,6 +87,21 @@ void conv_mma(Stream stream, const Convolution& conv);
 // w is f32.
 void conv_f32(Stream stream, const Convolution& conv);
 
+// The spectrogram.
+
+struct MelSpectrogram {
+  const float* waveform = nullptr;
+  Segments waveform_segments;
+  Matrix window;
+  Matrix filters;
+  Matrix y;
+  Segments y_segments;
+  int hop = 1;
+  float floor = 0;
+};
+
+void log_mel(Stream stream, const MelSpectrogram& mel);
+
 // Attention.
 
 constexpr int kMaxHeadDim = 128;
@@ -102,7 +123,22 @@ struct AttentionGradients {
   Qkv d_inputs;
 };
 
-void flash_attention(Stream stream, const AttentionInputs& in, float* mixed, float* lse);
+struct GateWeights {
+  Matrix linear;
+  const float* bias = nullptr;
+  const float* constants = nullptr;
+};
+
+struct Rotation {
+  AttentionShape shape;
+  const int32_t* positions = nullptr;
+  const float* frequencies = nullptr;
+  bool inverse = false;
+};
+
+void rope(Stream stream, const Rotation& rotation, const Matrix& x, const Matrix& y);
+void position_gates(Stream stream, const Matrix& x, const GateWeights& weights, const Matrix& gates);
+void flash_attention(Stream stream, const AttentionInputs& in, const PositionBias& bias, float* mixed, float* lse);
 // delta[row, head] is the dot product of d_mixed and mixed over that head.
 void attention_delta(Stream stream, const Matrix& d_mixed, const Matrix& mixed, int head_dim, float* delta);
 void flash_attention_grad(Stream stream, const AttentionInputs& in, const AttentionGradients& gradients);
@@ -116,6 +152,7 @@ struct Norm {
   const float* bias = nullptr;
   float epsilon = 0;
   Activation activation = Activation::none;
+  bool subtracts_mean = true;  // without that or a bias, a layer norm is an RMS norm
 };
 
 constexpr int64_t kMaxLayerNormCols = 8192;
@@ -125,10 +162,33 @@ void layer_norm_input_grad(Stream stream, const Matrix& dy, const Matrix& x, con
                            const Matrix& dx);
 int64_t layer_norm_weight_grad_scratch(const Matrix& x);
 void layer_norm_weight_grad(Stream stream, const Matrix& dy, const Matrix& x, float epsilon, float* scratch, float* dw);
-int64_t segment_norm_scratch(const Matrix& x, Segments segments);
+// For any of the three that follow.
+int64_t segment_scratch(const Matrix& x, Segments segments);
+void segment_sum(Stream stream, const Matrix& x, Segments segments, bool mean, float* scratch, const Matrix& y);
+void segment_moments(Stream stream, const Matrix& x, Segments segments, float* scratch, const Matrix& y);
 void segment_norm(Stream stream, const Matrix& x, Segments segments, const Norm& norm, float* scratch, const Matrix& y);
 int64_t column_sum_scratch(const Matrix& x);
 void column_sum(Stream stream, const Matrix& x, float* scratch, float* sums);
+void layer_mix(Stream stream, const Matrix& x, const Matrix& logits, const Matrix& y);
+int64_t layer_mix_grad_scratch(const Matrix& x, const Matrix& logits);
+void layer_mix_grad(Stream stream, const Matrix& dy, const Matrix& x, const Matrix& logits, float* scratch,
+                    float* d_logits);
+
+// The LSTM.
+
+struct Recurrence {
+  Matrix w;
+  Segments segments;
+  int directions = 1;
+  // lstm writes these two, and lstm_grad reads them.
+  Matrix gates;
+  Matrix cells;
+};
+
+// For either kernel. The scratch is aligned to 16 bytes.
+int64_t lstm_scratch(const Recurrence& r);
+void lstm(Stream stream, const Recurrence& r, const Matrix& x, float* scratch, const Matrix& h);
+void lstm_grad(Stream stream, const Recurrence& r, const Matrix& dh, float* scratch, const Matrix& dx);
 
 // Logits.
 

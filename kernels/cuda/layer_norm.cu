@@ -1,4 +1,5 @@
 // layer_norm: y = activation((x - mean) / sqrt(variance + epsilon) * weight + bias) for each row, and its gradients.
+// An RMS norm is the same with the mean taken as zero.
 //
 // Shapes  Rows of up to 8,192 f32. The gradients overwrite their outputs.
 // Tiling  One block per row, sized so that a thread holds 16 elements in registers: x is read once, and the variance
@@ -35,12 +36,12 @@ struct NormalizedRow {
   float mean;
   float inverse_deviation;
 
-  __device__ NormalizedRow(const Matrix& x, float epsilon) {
+  __device__ NormalizedRow(const Matrix& x, const Norm& norm) {
     auto& block = shared_memory<BlockReducer>();
     for_own_pieces(x.cols, [&](int piece, int col) { pieces[piece] = load<4>(x, blockIdx.x, col); });
     float sum = 0;
     for_own_pieces(x.cols, [&](int piece, int /*col*/) { sum += total(pieces[piece]); });
-    mean = block.sum(sum) / x.cols;
+    mean = norm.subtracts_mean ? block.sum(sum) / x.cols : 0;
 
     float squares = 0;
     for_own_pieces(x.cols, [&](int piece, int col) {
@@ -50,13 +51,13 @@ struct NormalizedRow {
     });
     const float variance = block.sum(squares) / x.cols;
     // The last term makes an overflow a NaN; otherwise it would give a row of plausible zeros.
-    inverse_deviation = rsqrtf(variance + epsilon) + 0 * variance;
+    inverse_deviation = rsqrtf(variance + norm.epsilon) + 0 * variance;
     for_own_pieces(x.cols, [&](int piece, int /*col*/) { pieces[piece] = pieces[piece] * inverse_deviation; });
   }
 };
 
 __global__ void __launch_bounds__(kMostThreads, 1) layer_norm_kernel(Matrix x, Norm norm, Matrix y) {
-  const NormalizedRow row(x, norm.epsilon);
+  const NormalizedRow row(x, norm);
   for_own_pieces(x.cols, [&](int piece, int col) {
     const Floats<4> scaled = row.pieces[piece] * load<4>(norm.weight + col, x.cols - col);
     finish({.bias = norm.bias, .activation = norm.activation}, scaled, y, blockIdx.x, col, y.cols);
@@ -66,7 +67,7 @@ __global__ void __launch_bounds__(kMostThreads, 1) layer_norm_kernel(Matrix x, N
 // With g = dy * weight and n the normalized x: dx = (g - mean(g) - n * mean(g * n)) / deviation.
 __global__ void __launch_bounds__(kMostThreads, 1)
     input_grad_kernel(Matrix dy, Matrix x, Norm norm, const float* residual, Matrix dx) {
-  const NormalizedRow row(x, norm.epsilon);
+  const NormalizedRow row(x, norm);
   Floats<4> g[kPieces] = {};
   float sum_g = 0;
   float sum_gn = 0;
@@ -76,7 +77,7 @@ __global__ void __launch_bounds__(kMostThreads, 1)
     sum_gn += dot(g[piece], row.pieces[piece]);
   });
   auto& block = shared_memory<BlockReducer>();
-  const float mean_g = block.sum(sum_g) / x.cols;
+  const float mean_g = norm.subtracts_mean ? block.sum(sum_g) / x.cols : 0;
   const float mean_gn = block.sum(sum_gn) / x.cols;
   const auto project = [&](float gradient, float n) {
     return (gradient - mean_g - n * mean_gn) * row.inverse_deviation;
@@ -88,7 +89,7 @@ __global__ void __launch_bounds__(kMostThreads, 1)
 
 __global__ void __launch_bounds__(kMostThreads, 1)
     statistics_kernel(Matrix x, float epsilon, float* means, float* inverse_deviations) {
-  const NormalizedRow row(x, epsilon);
+  const NormalizedRow row(x, {.epsilon = epsilon});
   if (thread_index() > 0) return;
   means[blockIdx.x] = row.mean;
   inverse_deviations[blockIdx.x] = row.inverse_deviation;

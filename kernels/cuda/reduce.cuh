@@ -26,6 +26,25 @@ __device__ T reduce_lanes(T value, int lanes = kWarpSize) {
   return value;
 }
 
+// Gives lane i the warp's total of values[i]. Each round halves what a lane holds, so it takes 31 shuffles, not 160.
+template <int kCount>
+__device__ float sum_for_own_lane(const float (&values)[kCount]) {
+  if constexpr (kCount == 1) {
+    return values[0];
+  } else {
+    constexpr int kHalf = kCount / 2;
+    const bool keeps_upper = (lane_index() & kHalf) != 0;
+    float kept[kHalf];
+#pragma unroll
+    for (int i = 0; i < kHalf; ++i) {
+      const float lower = values[i];
+      const float upper = values[kHalf + i];
+      kept[i] = (keeps_upper ? upper : lower) + __shfl_xor_sync(kAllLanes, keeps_upper ? lower : upper, kHalf);
+    }
+    return sum_for_own_lane(kept);
+  }
+}
+
 // Lives in shared memory. The whole block must call its functions.
 class BlockReducer {
  public:

@@ -5,7 +5,8 @@ set(sources
   cards.cpp
   cuda_backend.cpp
   plain_kernels.cpp
-  product_kernels.cpp)
+  product_kernels.cpp
+  sequence_kernels.cpp)
 list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 set_property(GLOBAL PROPERTY STAPES_CUDA_BACKEND_SOURCES ${sources})
 

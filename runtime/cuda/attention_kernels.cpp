@@ -1,6 +1,7 @@
-// The variants of attention. The first that accepts a call runs it.
+// The variants of attention, and the ops that tell it of positions. The first that accepts a call runs it.
 #include "runtime/cuda/cuda_backend.h"
 #include "runtime/ops/attention.h"
+#include "runtime/ops/rope.h"
 
 namespace stapes::cuda {
 namespace {
@@ -22,14 +23,16 @@ AttentionInputs stage_inputs(CudaBackend& gpu, AttentionShape shape, std::span<c
 // `operands` is f16, whose gradients are bf16, or f32.
 void add_flash_kernels(CudaBackend& gpu, const std::string& name, DType operands) {
   const bool exact = operands == DType::f32;
-  gpu.add_kernel<Attention>(
-      name,
-      [&gpu, exact](const Attention& op, const Call& c) {
-        return op.shape.head_dim <= kMaxHeadDim && (exact || gpu.forward_type(c.precision) == DType::f16);
-      },
-      [&gpu, operands](const Attention& op, const Call& c) {
-        flash_attention(gpu.stream(), stage_inputs(gpu, op.shape, c.in, operands), c.out[0].f32(), c.out[1].f32());
-      });
+  const auto accepts = [&gpu, exact](const auto& op, const Call& c) {
+    return op.shape.head_dim <= kMaxHeadDim && (exact || gpu.forward_type(c.precision) == DType::f16);
+  };
+  gpu.add_kernel<Attention>(name, accepts, [&gpu, operands](const Attention& op, const Call& c) {
+    flash_attention(gpu.stream(), stage_inputs(gpu, op.shape, c.in, operands), {}, c.out[0].f32(), c.out[1].f32());
+  });
+  gpu.add_kernel<BiasedAttention>(name, accepts, [&gpu, operands](const BiasedAttention& op, const Call& c) {
+    flash_attention(gpu.stream(), stage_inputs(gpu, op.shape, c.in.first(1), operands), BiasedAttention::bias(c),
+                    c.out[0].f32(), c.out[1].f32());
+  });
   gpu.add_kernel<AttentionGrad>(
       name,
       [&gpu, exact](const AttentionGrad& op, const Call& c) {
@@ -56,6 +59,12 @@ void add_attention_kernels(CudaBackend& gpu) {
       [&gpu](const CachedAttention& op, const Call& c) {
         cached_attention(gpu.stream(), op.shape, c.in[0], c.in[1], c.in[2].i32(), c.in[3].i32(), c.out[0]);
       });
+  gpu.add_kernel<Rope>("elementwise", [&gpu](const Rope& op, const Call& c) {
+    rope(gpu.stream(), {op.shape, c.in[1].i32(), c.in[2].f32(), op.inverse}, c.in[0], c.out[0]);
+  });
+  gpu.add_kernel<PositionGates>("team_per_head", [&gpu](const PositionGates&, const Call& c) {
+    position_gates(gpu.stream(), c.in[0], {c.in[1], c.in[2].f32(), c.in[3].f32()}, c.out[0]);
+  });
 }
 
 }  // namespace stapes::cuda

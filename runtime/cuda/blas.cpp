@@ -2,7 +2,7 @@
 //
 // Its fast tensor-core kernels need every pointer, stride and contiguous dimension to be a multiple of 16 bytes. So the
 // factors are padded with zeros as they are rounded, and a result with odd rows, such as GPT-2's 50,257 logits, goes
-// through padded scratch.
+// through padded scratch. Weights that need converting, such as int8, pass through scratch a panel of rows at a time.
 #include "runtime/cuda/blas.h"
 
 #include "runtime/error.h"
@@ -13,12 +13,23 @@ namespace {
 constexpr uint32_t kAlignment = 16;
 // Batches vary in rows without limit, and a plan takes only microseconds to make again.
 constexpr size_t kMaxPlans = 4096;
+// A panel grows with the card, to keep it busy: 132 MB on an H100, 40 MB on a T4. An estimate, not yet measured.
+constexpr int64_t kPanelBytesPerMultiprocessor = 1'000'000;
+constexpr int64_t kPanelRowStep = 256;  // whole tiles
 
 void check(cublasStatus_t status) {
   if (status != CUBLAS_STATUS_SUCCESS) fail("cuBLASLt failed: {}", cublasLtGetStatusString(status));
 }
 
 bool is_aligned(const void* pointer) { return reinterpret_cast<uintptr_t>(pointer) % kAlignment == 0; }
+
+// Rows from `first`, as far as the matrix has them.
+Matrix rows_from(Matrix matrix, int64_t first, int64_t count) {
+  matrix.data = static_cast<std::byte*>(matrix.data) + first * matrix.cols * size_of(matrix.dtype);
+  if (matrix.scales) matrix.scales += first * matrix.cols / matrix.group;
+  matrix.rows = std::min(count, matrix.rows - first);
+  return matrix;
+}
 
 cudaDataType cuda_type(DType dtype) {
   return dtype == DType::f16 ? CUDA_R_16F : dtype == DType::bf16 ? CUDA_R_16BF : CUDA_R_32F;
@@ -48,28 +59,48 @@ void Blas::multiply(DType operands, const Factor& a, const Factor& b, const Epil
   const bool fused =
       in_place && epilogue.activation == Activation::none && is_aligned(epilogue.bias) && is_aligned(epilogue.residual);
   const Matrix sums = in_place ? y : gpu_.scratch(DType::f32, m, n);
-  const auto compute_columns = [&](const Matrix& factor, int64_t first, int64_t count) {
-    const Matrix right = b.transposed ? gpu_.stage(factor, operands, count, k) : gpu_.stage(factor, operands, k, count);
-    run({operands, a.transposed, b.transposed, fused && epilogue.bias, m, count, k, left.cols, right.cols, sums.cols},
-        left.data, right.data, fused ? epilogue : Epilogue(), sums.f32() + first);
-  };
+  const Epilogue steps = fused ? epilogue : Epilogue();
 
-  if (b.transposed && b.matrix.dtype == operands && n != y.cols && n > step) {
-    // Weights that need no rounding stay where they are, and only their last few rows are copied to be padded.
-    const int64_t bulk = n - step;
-    const Matrix head = {b.matrix.data, operands, bulk, b.matrix.cols};
-    const Matrix tail = {static_cast<std::byte*>(head.data) + head.bytes(), operands, y.cols - bulk, head.cols};
-    compute_columns(head, 0, bulk);
-    compute_columns(tail, bulk, step);
-  } else {
-    compute_columns(b.matrix, 0, n);
-  }
+  // Rows of a transposed b give columns of the result. Otherwise they give terms, which add to the sums so far.
+  for_each_panel(b.matrix, operands, b.transposed ? n : k, b.transposed ? k : n,
+                 [&](const Matrix& right, int64_t first) {
+                   Problem problem = {operands, a.transposed, b.transposed, m, n, k, left.cols, right.cols, sums.cols};
+                   if (b.transposed) {
+                     problem.n = right.rows;
+                     const auto shifted = [&](const float* row) { return row ? row + first : nullptr; };
+                     run(problem, left.data, right.data,
+                         {.bias = shifted(steps.bias), .residual = shifted(steps.residual)}, sums.f32() + first);
+                   } else {
+                     problem.k = right.rows;
+                     const size_t skipped = first * (a.transposed ? left.cols : 1) * size_of(operands);
+                     run(problem, static_cast<std::byte*>(left.data) + skipped, right.data,
+                         first == 0 ? steps : Epilogue{.residual = sums.f32()}, sums.f32());
+                   }
+                 });
   if (!fused) apply_epilogue(gpu_.stream(), sums, epilogue, y);
+}
+
+void Blas::for_each_panel(const Matrix& matrix, DType dtype, int64_t rows, int64_t cols, const PanelVisitor& visit) {
+  // Rows that need no converting stay where they are, and only the last few are copied to be padded.
+  const int64_t step = kAlignment / size_of(dtype);
+  const bool is_ready = matrix.dtype == dtype && matrix.cols == cols && is_aligned(matrix.data);
+  const int64_t ready_rows = is_ready ? matrix.rows / step * step : 0;
+  if (ready_rows > 0) visit(rows_from(matrix, 0, ready_rows), 0);
+  if (ready_rows == rows) return;
+
+  const int64_t budget = kPanelBytesPerMultiprocessor * gpu_.card().multiprocessors;
+  const int64_t most_rows = round_up(ceil_div(budget, cols * static_cast<int64_t>(size_of(dtype))), kPanelRowStep);
+  Matrix panel = gpu_.scratch(dtype, std::min(most_rows, rows - ready_rows), cols);
+  for (int64_t first = ready_rows; first < rows; first += panel.rows) {
+    panel.rows = std::min(panel.rows, rows - first);
+    convert(gpu_.stream(), rows_from(matrix, first, panel.rows), panel);
+    visit(panel, first);
+  }
 }
 
 // Not in the constructor: a run that has only small products never needs it.
 void Blas::start() {
-  workspace_bytes_ = size_t{gpu_.architecture() >= 90 ? 32U : 4U} << 20;  // the sizes that NVIDIA recommends
+  workspace_bytes_ = size_t{gpu_.card().architecture >= 90 ? 32U : 4U} << 20;  // the sizes that NVIDIA recommends
   workspace_ = gpu_.allocate(workspace_bytes_);
   cublasLtHandle_t handle = nullptr;
   check(cublasLtCreate(&handle));
@@ -120,8 +151,9 @@ Blas::Plan Blas::make_plan(const Problem& p, const float* bias) const {
   return plan;
 }
 
-void Blas::run(const Problem& problem, const void* a, const void* b, const Epilogue& epilogue, float* y) {
+void Blas::run(Problem problem, const void* a, const void* b, const Epilogue& epilogue, float* y) {
   if (!handle_) start();
+  problem.has_bias = epilogue.bias != nullptr;
   auto found = plans_.find(problem);
   if (found == plans_.end()) {
     if (plans_.size() == kMaxPlans) plans_.clear();

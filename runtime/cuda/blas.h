@@ -28,9 +28,10 @@ class Blas {
   // All that the choice of algorithm depends on. The result is [m, n], and a stride is a row's length in memory.
   struct Problem {
     DType operands;
-    bool a_transposed, b_transposed, has_bias;
+    bool a_transposed, b_transposed;
     int64_t m, n, k;
     int64_t a_stride, b_stride, y_stride;
+    bool has_bias = false;
 
     auto operator<=>(const Problem&) const = default;
   };
@@ -41,9 +42,13 @@ class Blas {
     cublasLtMatmulAlgo_t algorithm;
   };
 
+  // Calls visit(panel, first_row) for runs of rows that make up the matrix in the given type and size, padded with
+  // zeros.
+  using PanelVisitor = std::function<void(const Matrix&, int64_t)>;
+  void for_each_panel(const Matrix& matrix, DType dtype, int64_t rows, int64_t cols, const PanelVisitor& visit);
   void start();
   Plan make_plan(const Problem& problem, const float* bias) const;
-  void run(const Problem& problem, const void* a, const void* b, const Epilogue& epilogue, float* y);
+  void run(Problem problem, const void* a, const void* b, const Epilogue& epilogue, float* y);
 
   CudaBackend& gpu_;
   Owned<cublasLtHandle_t> handle_{nullptr, cublasLtDestroy};

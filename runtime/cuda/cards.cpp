@@ -67,7 +67,7 @@ Card find_card(int index) {
   if (const cudaError_t status = cudaGetDeviceProperties(&card, index); status != cudaSuccess) {
     fail("cuda:{}: {}", index, cudaGetErrorString(status));
   }
-  return {index, architecture_for(card), describe(card)};
+  return {index, architecture_for(card), card.multiProcessorCount, describe(card)};
 }
 
 std::unique_ptr<Backend> open_card(int index) { return std::make_unique<CudaBackend>(find_card(index)); }

@@ -9,6 +9,7 @@ namespace stapes::cuda {
 struct Card {
   int index = 0;
   int architecture = 0;  // of the code that runs on it, such as 80
+  int multiprocessors = 0;
   std::string description;
 };
 
@@ -32,7 +33,7 @@ class CudaBackend : public Backend {
   // The rest is for the kernels' variants.
 
   Stream stream() const { return stream_; }
-  int architecture() const { return card_.architecture; }
+  const Card& card() const { return card_; }
 
   // What the operands of a product are rounded to: f16 going forward, unless the weights are bf16, and bf16 for
   // gradients, which need its range. It is f32 if the precision asks for that, or if bf16 is wanted and absent.
@@ -66,6 +67,7 @@ class CudaBackend : public Backend {
 // Each registers the variants of a family of ops.
 void add_product_kernels(CudaBackend& gpu);
 void add_attention_kernels(CudaBackend& gpu);
+void add_sequence_kernels(CudaBackend& gpu);
 void add_plain_kernels(CudaBackend& gpu);
 
 }  // namespace stapes::cuda

@@ -24,6 +24,11 @@ void add_elementwise_kernels(CudaBackend& gpu) {
   gpu.add_kernel<ActivateGrad>("elementwise", [&gpu](const ActivateGrad& op, const Call& c) {
     activate_grad(gpu.stream(), op.activation, c.in[0], c.in[1], c.out[0]);
   });
+  gpu.add_kernel<Gated>(
+      "elementwise", [&gpu](const Gated& op, const Call& c) { gated(gpu.stream(), op.activation, c.in[0], c.out[0]); });
+  gpu.add_kernel<GatedGrad>("elementwise", [&gpu](const GatedGrad& op, const Call& c) {
+    gated_grad(gpu.stream(), op.activation, c.in[0], c.in[1], c.out[0]);
+  });
   gpu.add_kernel<Dropout>("elementwise", [&gpu](const Dropout& op, const Call& c) {
     dropout(gpu.stream(), c.in[0], c.in[0].segments, c.in[1].i32(), op.rate, op.site, c.out[0]);
   });
@@ -47,6 +52,10 @@ void add_indexing_kernels(CudaBackend& gpu) {
   });
 }
 
+Norm about_zero(const Matrix& weight, float epsilon) {
+  return {.weight = weight.f32(), .epsilon = epsilon, .subtracts_mean = false};
+}
+
 void add_norm_kernels(CudaBackend& gpu) {
   const auto row_fits = [](const Op&, const Call& c) { return c.in[0].cols <= kMaxLayerNormCols; };
   gpu.add_kernel<LayerNorm>("block_per_row", row_fits, [&gpu](const LayerNorm& op, const Call& c) {
@@ -60,10 +69,17 @@ void add_norm_kernels(CudaBackend& gpu) {
     float* scratch = gpu.scratch_floats(layer_norm_weight_grad_scratch(c.in[1]));
     layer_norm_weight_grad(gpu.stream(), c.in[0], c.in[1], op.epsilon, scratch, c.out[0].f32());
   });
+  gpu.add_kernel<RmsNorm>("block_per_row", row_fits, [&gpu](const RmsNorm& op, const Call& c) {
+    layer_norm(gpu.stream(), c.in[0], about_zero(c.in[1], op.epsilon), c.out[0]);
+  });
+  gpu.add_kernel<RmsNormInputGrad>("block_per_row", row_fits, [&gpu](const RmsNormInputGrad& op, const Call& c) {
+    layer_norm_input_grad(gpu.stream(), c.in[0], c.in[1], about_zero(c.in[2], op.epsilon),
+                          op.residual ? c.in[3].f32() : nullptr, c.out[0]);
+  });
   gpu.add_kernel<SegmentNorm>("column_runs", [&gpu](const SegmentNorm& op, const Call& c) {
     const Tensor& x = c.in[0];
     segment_norm(gpu.stream(), x, x.segments, {c.in[1].f32(), c.in[2].f32(), op.epsilon, op.activation},
-                 gpu.scratch_floats(segment_norm_scratch(x, x.segments)), c.out[0]);
+                 gpu.scratch_floats(segment_scratch(x, x.segments)), c.out[0]);
   });
   gpu.add_kernel<ColumnSum>("column_runs", [&gpu](const ColumnSum&, const Call& c) {
     column_sum(gpu.stream(), c.in[0], gpu.scratch_floats(column_sum_scratch(c.in[0])), c.out[0].f32());

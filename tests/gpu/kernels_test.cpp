@@ -11,8 +11,10 @@
 #include "runtime/ops/conv.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/ops/indexing.h"
+#include "runtime/ops/layer_mix.h"
 #include "runtime/ops/linear.h"
 #include "runtime/ops/logits.h"
+#include "runtime/ops/lstm.h"
 #include "runtime/ops/norm.h"
 #include "runtime/ops/optimizer.h"
 #include "tests/backend/op_cases.h"
@@ -176,6 +178,14 @@ TEST_F(CudaKernels, AttentionAtTheEdgesOfItsTiles) {
   }
 }
 
+TEST_F(CudaKernels, PositionBiasAcrossTilesOfQueriesAndKeys) {
+  OpCase c;
+  const Axis rows = c.axis({129, 64});
+  const Value table = c.random(Axis::fixed(2), 2 * 70 + 1);
+  const Value y = biased_self_attention(c.g, c.random(rows, 3 * 16), c.random(rows, 2), table, {2, 2, 8});
+  expect_variant("biased_attention=flash_mma", c, {y});
+}
+
 TEST_F(CudaKernels, KeysThatNoQuerySeesGetAZeroGradient) {
   OpCase c;
   const Value q = c.random(c.axis({0, 65}), 16);
@@ -234,6 +244,46 @@ TEST_F(CudaKernels, SumsThatSpanBlocksAndWarps) {
   const Value rows = gather_rows(c.g, c.weight(4, 4099), c.integers(c.axis({70}), 1, indices));
   expect_exact(c, gradients_of(c, {rows}));
   expect_exact(c, {c.g.emit(SumSquares(), {rows})});
+}
+
+TEST_F(CudaKernels, JoiningMorePartsThanOneLaunchTakes) {
+  OpCase c;
+  const Axis rows = c.axis({2});
+  Values parts = {c.random(rows, 515)};
+  while (parts.size() < 33) parts.push_back(c.random(rows, 3));
+  expect_right(backend(), c, {join_columns(c.g, parts)}, Precision::f32, 0);
+}
+
+// On the emulator's 8 multiprocessors, the first keeps both its panels of weights on chip, and takes several launches
+// for its segments; the second keeps one; and in the third, some blocks take two groups of units.
+TEST_F(CudaKernels, LstmWhetherOrNotItsWeightsFitOnChip) {
+  struct Shape {
+    int32_t directions, width;
+    std::vector<int32_t> lengths;
+  };
+  for (const Shape& s : {Shape{1, 129, {1, 3, 0, 2, 4}}, Shape{1, 256, {3}}, Shape{2, 260, {3, 2}}}) {
+    SCOPED_TRACE(s.width);
+    OpCase c;
+    const int32_t gates = s.directions * 4 * s.width;
+    const Value w = c.frozen(c.weight(gates, s.width));
+    const Value h = lstm(c.g, c.random(c.axis(s.lengths), gates), w, s.directions);
+    expect_exact(c, {h, gradients_of(c, {h})[0]});
+  }
+}
+
+TEST_F(CudaKernels, LstmGivesASegmentTheSameBitsAloneOrInABatch) {
+  constexpr int32_t kWidth = 20;
+  constexpr int32_t kSteps = 6;
+  const auto last_segment = [&](const std::vector<int32_t>& lengths) {
+    OpCase c;
+    const Value x = c.random(c.axis(lengths), 8 * kWidth);
+    std::ranges::copy(random_normal(size_t{kSteps} * 8 * kWidth, 7),
+                      c.data(x).last(size_t{kSteps} * 8 * kWidth).begin());
+    const Value h = lstm(c.g, x, c.weight(8 * kWidth, kWidth), 2);
+    const std::vector<float> all = c.run(backend(), Precision::f32, Values{h})[0];
+    return std::vector(all.end() - kSteps * 2 * kWidth, all.end());
+  };
+  EXPECT_EQ(last_segment({kSteps}), last_segment({2, 9, 1, 1, 8, 3, kSteps}));
 }
 
 TEST_F(CudaKernels, TopTokensOfARealVocabulary) {

@@ -15,7 +15,8 @@ if(NOT STAPES_SANITIZE)
 endif()
 
 stapes_test(simt_tests SOURCES cards_test.cpp emulator_test.cpp LIBRARIES stapes_simt)
-stapes_test(simt_backend_tests SOURCES emulated_backend.cpp LIBRARIES stapes_backend_suite stapes_cuda_suite stapes_simt)
+stapes_test(simt_backend_tests SOURCES emulated_backend.cpp scratch_test.cpp
+            LIBRARIES stapes_backend_suite stapes_cuda_suite stapes_simt)
 # The oldest card: no bf16, and 64 KB of shared memory in place of 99.
-add_test(NAME simt_backend_tests_sm75 COMMAND simt_backend_tests --gtest_filter=Ops/*:CudaKernels.*)
+add_test(NAME simt_backend_tests_sm75 COMMAND simt_backend_tests --gtest_filter=Ops/*:CudaKernels.*:Scratch.*)
 set_tests_properties(simt_backend_tests_sm75 PROPERTIES ENVIRONMENT STAPES_SIMT_CARD=75)

@@ -85,7 +85,8 @@ cudaError_t launch_kernel(const cudaLaunchConfig_t& config, KernelId kernel, con
   if (!may_use(kernel, launch.shared_bytes)) {
     return refuse(cudaErrorInvalidValue, "more shared memory than the kernel is allowed");
   }
-  const int resident = machine().multiprocessors * blocks_per_multiprocessor(kernel, launch.threads, launch.shared_bytes);
+  const int resident =
+      machine().multiprocessors * blocks_per_multiprocessor(kernel, launch.threads, launch.shared_bytes);
   if (launch.cooperative && std::cmp_greater(grid.x * grid.y * grid.z, resident)) {
     return refuse(cudaErrorCooperativeLaunchTooLarge, "more blocks than can be resident at once");
   }
@@ -114,7 +115,8 @@ cudaError_t cudaGetDeviceCount(int* count) {
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
   if (!is_card(device)) return refuse(cudaErrorInvalidDevice, "invalid device");
-  *properties = {"emulated card", machine().memory_bytes, machine().cards[device] / 10, machine().cards[device] % 10};
+  *properties = {"emulated card", machine().memory_bytes, machine().cards[device] / 10, machine().cards[device] % 10,
+                 machine().multiprocessors};
   return cudaSuccess;
 }
 

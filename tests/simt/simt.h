@@ -36,7 +36,7 @@ struct Machine {
   int driver_version = 13000;
   std::vector<int> cards = {86};  // compute capabilities
   size_t memory_bytes = size_t{1} << 30;
-  int multiprocessors = 8;              // so few that small tests outgrow them
+  int multiprocessors = 8;  // so few that small tests outgrow them
 };
 Machine& machine();
 // Of the selected card.

@@ -5,6 +5,7 @@
 #include <bit>
 #include <cmath>
 #include <cstdint>
+#include <numbers>
 
 #include "tests/simt/simt.h"
 
@@ -30,6 +31,17 @@ inline int __popc(uint32_t bits) { return std::popcount(bits); }
 inline int __ffs(uint32_t bits) { return bits == 0 ? 0 : std::countr_zero(bits) + 1; }
 inline float __ldg(const float* address) { return *address; }
 inline int atomicAdd(int* address, int value) { return (*address += value) - value; }
+
+inline void sincospif(float x, float* sine, float* cosine) {
+  *sine = static_cast<float>(std::sin(std::numbers::pi * x));
+  *cosine = static_cast<float>(std::cos(std::numbers::pi * x));
+}
+
+inline uint32_t __brev(uint32_t bits) {
+  uint32_t reversed = 0;
+  for (int i = 0; i < 32; ++i) reversed |= (bits >> i & 1) << (31 - i);
+  return reversed;
+}
 
 template <std::integral T>
 T min(T a, T b) {
@@ -133,6 +145,7 @@ struct cudaDeviceProp {
   size_t totalGlobalMem;
   int major;
   int minor;
+  int multiProcessorCount;
 };
 
 struct cudaLaunchAttribute {
@@ -197,8 +210,8 @@ cudaError_t cudaFuncSetAttribute(void (*kernel)(Params...), cudaFuncAttribute /*
 template <class... Params>
 cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, void (*kernel)(Params...), int threads,
                                                           size_t shared_bytes) {
-  *blocks = stapes::simt::blocks_per_multiprocessor(reinterpret_cast<stapes::simt::KernelId>(kernel), threads,
-                                                    shared_bytes);
+  *blocks =
+      stapes::simt::blocks_per_multiprocessor(reinterpret_cast<stapes::simt::KernelId>(kernel), threads, shared_bytes);
   return cudaSuccess;
 }
 
