@@ -15,8 +15,8 @@ namespace {
 constexpr std::array<std::string_view, 6> kShapes = {
     "{person} talks {speed_adverb} with a {pitch} pitch and a {volume} volume.",
     "{their} pitch is {pitch}, {their} pace is {speed} and {their} volume is {volume}.",
-    "{person} with a {pitched} voice talks {speed_adverb} at a {volume} volume.",
-    "{they} speaks {volume_adverb} at a {speed} pace, and {their} pitch is {pitch}.",
+    "{person} with a {pitched} voice talks {speed_adverb} and at a {volume} volume.",
+    "{they} speaks {volume_adverb} and at a {speed} pace, and {their} pitch is {pitch}.",
     "{person} is talking {volume_adverb}, in a {pitched} voice and at a {speed} pace.",
     "the {speaker} has a {pitch} pitch, a {speed} pace and a {volume} volume.",
 };
