@@ -20,7 +20,8 @@ constexpr int kGates = 4;
 constexpr int kUnits = 8;
 constexpr int kSegments = kWarpSize / kUnits;  // so that a lane finishes one unit of one segment
 constexpr int kThreads = kGates * kWarpSize;
-constexpr int kBlocksPerMultiprocessor = 4;  // an H100 then holds both directions of 32 segments at a width of 256
+// An H100 then holds both directions of 32 segments at a width of 256.
+[[maybe_unused]] constexpr int kBlocksPerMultiprocessor = 4;
 constexpr int kPanelDepth = 4 * kWarpSize;
 constexpr int kPanelsInFlight = 2;   // so that a width of 256 waits for L2 once
 constexpr int kCounterSpacing = 32;  // a cache line for each team

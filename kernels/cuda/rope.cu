@@ -28,7 +28,8 @@ void rope(Stream stream, const Rotation& rotation, const Matrix& x, const Matrix
     Floats<4> a = load<4>(x.f32() + at, available);
     Floats<4> b = load<4>(x.f32() + at + pairs, available);
     if (head % heads < shape.heads + shape.kv_heads) {
-      const auto position = static_cast<float>(rotation.positions[head / heads]);
+      const int64_t row = head / heads;
+      const auto position = static_cast<float>(rotation.positions[row]);
       const Floats<4> angles =
           load<4>(rotation.frequencies + pair, available) * (rotation.inverse ? -position : position);
       Floats<4> sines;
