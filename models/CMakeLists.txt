@@ -2,7 +2,6 @@ add_library(stapes_models STATIC
   architecture.cpp
   bert.cpp
   config.cpp
-  cross_attention_adapter.cpp
   distance_buckets.cpp
   gpt2.cpp
   llama.cpp
@@ -13,4 +12,5 @@ add_library(stapes_models STATIC
   wav2vec2.cpp
   x_vector.cpp)
 stapes_layer(stapes_models)
+add_subdirectory(adapters)
 target_link_libraries(stapes_models PUBLIC stapes_runtime nlohmann_json::nlohmann_json)

@@ -1,6 +1,7 @@
 #include "runtime/autodiff.h"
 
 #include <algorithm>
+#include <cassert>
 
 #include "runtime/ops/elementwise.h"
 
@@ -17,9 +18,27 @@ std::vector<bool> values_fed_by(const Graph& g, std::span<const Value> sources) 
   return fed;
 }
 
+// Adds copies of these nodes, and gives the copies. Those that no gradient reads are dropped with other dead nodes.
+std::vector<Node> run_again(Graph& g, std::span<const Node> nodes) {
+  std::map<int32_t, Value> copy_of;
+  std::vector<Node> copies;
+  for (Node node : nodes) {
+    assert(node.op->updated_inputs() == 0);
+    for (Value& in : node.in) {
+      if (const auto found = copy_of.find(in.id); found != copy_of.end()) in = found->second;
+    }
+    g.enter(node.layer);
+    const std::vector<Value> out = g.apply(node.op, node.in);
+    for (size_t i = 0; i < out.size(); ++i) copy_of[node.out[i].id] = out[i];
+    copies.push_back(g.nodes().back());
+  }
+  return copies;
+}
+
 }  // namespace
 
-std::vector<Value> differentiate(Graph& g, std::span<const Seed> seeds, std::span<const Value> sources) {
+std::vector<Value> differentiate(Graph& g, std::span<const Seed> seeds, std::span<const Value> sources,
+                                 std::span<const size_t> cuts) {
   const std::vector<bool> wanted = values_fed_by(g, sources);
   std::vector<Value> gradients(g.value_count());
   const auto contribute = [&](Value value, Value gradient) {
@@ -29,15 +48,23 @@ std::vector<Value> differentiate(Graph& g, std::span<const Seed> seeds, std::spa
   };
 
   const std::vector<Node> forward = g.nodes();
+  std::vector<Node> latest = forward;  // the run of each node that its gradient reads
   for (const Seed& seed : seeds) contribute(seed.value, seed.gradient);
-  for (auto node = forward.rbegin(); node != forward.rend(); ++node) {
-    if (std::ranges::none_of(node->out, [&](Value out) { return bool{gradients[out.id]}; })) continue;
-    Backward backward{.graph = g, .in = node->in, .out = node->out, .d_in = std::vector<Value>(node->in.size())};
-    for (const Value out : node->out) backward.d_out.push_back(gradients[out.id]);
-    for (const Value in : node->in) backward.wanted.push_back(wanted[in.id]);
-    g.enter("the gradient of " + node->layer);
-    node->op->differentiate(backward);
-    for (size_t i = 0; i < node->in.size(); ++i) contribute(node->in[i], backward.d_in[i]);
+  for (size_t index = forward.size(); index-- > 0;) {
+    if (cuts.size() > 1 && index < cuts.back()) {
+      const size_t first = cuts[cuts.size() - 2];
+      std::ranges::move(run_again(g, std::span(forward).subspan(first, cuts.back() - first)), &latest[first]);
+      cuts = cuts.first(cuts.size() - 1);
+    }
+    const Node& node = forward[index];
+    if (std::ranges::none_of(node.out, [&](Value out) { return bool{gradients[out.id]}; })) continue;
+    Backward backward{
+        .graph = g, .in = latest[index].in, .out = latest[index].out, .d_in = std::vector<Value>(node.in.size())};
+    for (const Value out : node.out) backward.d_out.push_back(gradients[out.id]);
+    for (const Value in : node.in) backward.wanted.push_back(wanted[in.id]);
+    g.enter("the gradient of " + node.layer);
+    node.op->differentiate(backward);
+    for (size_t i = 0; i < node.in.size(); ++i) contribute(node.in[i], backward.d_in[i]);
   }
 
   std::vector<Value> result;

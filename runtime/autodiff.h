@@ -13,6 +13,10 @@ struct Seed {
 
 // Gives the gradient of each source; zeros where the seeds do not depend on it. Only the paths from the sources to the
 // seeds are differentiated, so a frozen weight gets no gradient and keeps no activation alive.
-std::vector<Value> differentiate(Graph& g, std::span<const Seed> seeds, std::span<const Value> sources);
+//
+// `cuts` are rising counts of nodes. The nodes between two cuts run again just before their gradients, so the values
+// inside only one such stretch are held at a time.
+std::vector<Value> differentiate(Graph& g, std::span<const Seed> seeds, std::span<const Value> sources,
+                                 std::span<const size_t> cuts = {});
 
 }  // namespace stapes

@@ -17,6 +17,8 @@ add_library(stapes_tasks STATIC
   manifest_run.cpp
   model.cpp
   outputs.cpp
+  prosody_code.cpp
+  speech_vectors.cpp
   subtitles.cpp
   training/checkpoint.cpp
   training/dev_set.cpp
@@ -25,7 +27,9 @@ add_library(stapes_tasks STATIC
   training/feature_source.cpp
   training/forecast.cpp
   training/learner.cpp
+  training/loss_graph.cpp
   training/loss_plot.cpp
+  training/recipe.cpp
   training/schedule.cpp
   training/setup.cpp
   training/train.cpp

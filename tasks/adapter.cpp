@@ -19,6 +19,15 @@ BaseReference read_base(const json& stored) {
   return {config.text("source", ""), config.text("base_id", ""), config.text("type", ""), config.text("file", "")};
 }
 
+std::optional<FactorValues> read_factor_values(const json& config) {
+  if (!config.contains("factors")) return std::nullopt;
+  try {
+    return config["factors"].get<FactorValues>();
+  } catch (const json::exception& error) {
+    fail("its factors are damaged: {}", error.what());
+  }
+}
+
 std::string dump(const BaseReference& base) {
   return to_text({{"source", base.source}, {"base_id", base.base_id}, {"type", base.type}, {"file", base.file}});
 }
@@ -46,34 +55,31 @@ AdapterInfo AdapterInfo::read(const ModelFile& file) {
   return blaming(file.path().string(), [&] {
     if (file.kind() != FileKind::adapter)
       fail("it is a stapes {}, but an adapter is needed here", name_of(file.kind()));
-    if (file.text("architecture") != CrossAttentionAdapter::kArchitecture) {
-      fail("its architecture is \"{}\", which this version of stapes does not know", file.text("architecture"));
-    }
     const json stored = file.json("config");
     const Config config(stored);
-    return AdapterInfo{.shape = {.encoder_width = config.size("encoder_width", 1),
-                                 .encoder_layer = config.integer("encoder_layer", 0, 0, Config::kMaxLayers),
-                                 .pool = config.size("pool", 1),
-                                 .positions = config.flag("positions", false)},
+    return AdapterInfo{.shape = read_adapter_shape(file.text("architecture"), stored),
                        .encoder = read_base(file.json("encoder")),
                        .decoder = read_base(file.json("decoder")),
                        .start_token = config.integer("start_token", 0, 0, Config::kMaxSize),
-                       .search = read_search_settings(file.json("generation"), 1)};
+                       .search = read_search_settings(file.json("generation"), 1),
+                       .factors = read_factor_values(stored)};
   });
 }
 
 Metadata AdapterInfo::metadata() const {
-  const json config = {{"encoder_width", shape.encoder_width},
-                       {"encoder_layer", shape.encoder_layer},
-                       {"pool", shape.pool},
-                       {"positions", shape.positions},
-                       {"start_token", start_token}};
-  return {{"architecture", std::string(CrossAttentionAdapter::kArchitecture)},
+  json config = to_config(shape);
+  config["start_token"] = start_token;
+  if (factors) config["factors"] = *factors;
+  return {{"architecture", std::string(name_of(shape.kind))},
           {"type", "f32"},
-          {"config", config.dump()},
+          {"config", to_text(config)},
           {"encoder", dump(encoder)},
           {"decoder", dump(decoder)},
           {"generation", to_generation_config(search).dump()}};
+}
+
+ModelFile open_runnable(const std::string& source, std::optional<DType> type, Reporter& reporter) {
+  return open_model_file(source, type, reporter);
 }
 
 void require_base(const ModelFile& adapter, const BaseReference& base, std::string_view role, const Model& model) {
@@ -99,6 +105,17 @@ Model load_base(const Context& context, const ModelFile& adapter, const BaseRefe
   };
   Model model(context, open());
   require_base(adapter, base, role, model);
+  return model;
+}
+
+Model load_encoder(const Context& context, const ModelFile& adapter, const AdapterInfo& info,
+                   const std::string& other) {
+  Model model = load_base(context, adapter, info.encoder, "encoder", other);
+  const SpeechEncoder& encoder = model.encoder();
+  if (info.shape.encoder_layer > encoder.layers || info.shape.encoder_width != encoder.width) {
+    fail("{}: it reads layer {} of width {}, but its encoder has {} layers of width {}", adapter.path().string(),
+         info.shape.encoder_layer, info.shape.encoder_width, encoder.layers, encoder.width);
+  }
   return model;
 }
 

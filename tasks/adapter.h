@@ -1,9 +1,10 @@
 // An adapter's file: its trained weights, the bases it belongs to, and how to decode with it.
 #pragma once
 
-#include "models/cross_attention_adapter.h"
+#include "models/adapters/adapter.h"
 #include "tasks/decoding/search_settings.h"
 #include "tasks/model.h"
+#include "tasks/style/factors.h"
 
 namespace stapes {
 
@@ -22,15 +23,21 @@ struct AdapterInfo {
   BaseReference decoder;
   int32_t start_token = 0;
   SearchSettings search;
+  std::optional<FactorValues> factors;  // set for a style adapter: those that it was trained on
 
   static AdapterInfo read(const ModelFile& file);
   Metadata metadata() const;
 };
 
+// As open_model_file, but `style` names the built-in adapter.
+ModelFile open_runnable(const std::string& source, std::optional<DType> type, Reporter& reporter);
+
 // Loads an adapter's base from `other` if that is not empty, and otherwise from where it was at training.
 // `role` is "encoder" or "decoder". A base with another base_id is refused.
 Model load_base(const Context& context, const ModelFile& adapter, const BaseReference& base, std::string_view role,
                 const std::string& other);
+// Also checks that it has the states that the adapter reads.
+Model load_encoder(const Context& context, const ModelFile& adapter, const AdapterInfo& info, const std::string& other);
 void require_base(const ModelFile& adapter, const BaseReference& base, std::string_view role, const Model& model);
 
 // The text of a decoder's tokens, as an adapter is trained to write it.

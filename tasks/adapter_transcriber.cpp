@@ -1,7 +1,6 @@
 // Speech to text with an adapter between a frozen encoder and a frozen language model.
 #include <nlohmann/json.hpp>
 
-#include "runtime/error.h"
 #include "runtime/files/hasher.h"
 #include "tasks/adapter.h"
 #include "tasks/decoding/scheduler.h"
@@ -10,30 +9,21 @@
 namespace stapes {
 namespace {
 
-Model load_encoder(const Context& context, const ModelFile& file, const AdapterInfo& info, const std::string& other) {
-  Model model = load_base(context, file, info.encoder, "encoder", other);
-  const TransformerConfig& encoder = model.encoder().transformer;
-  if (info.shape.encoder_layer > encoder.layers || info.shape.encoder_width != encoder.width) {
-    fail("{}: it reads layer {} of width {}, but its encoder has {} layers of width {}", file.path().string(),
-         info.shape.encoder_layer, info.shape.encoder_width, encoder.layers, encoder.width);
-  }
-  return model;
-}
-
 class AdapterTranscriber final : public Transcriber {
  public:
   AdapterTranscriber(const Context& context, ModelFile file, const AdapterInfo& info, const TranscribeOptions& options)
       : Transcriber(context, load_encoder(context, file, info, options.encoder), Encoder::features_for(info.shape),
-                    options.batch),
+                    options.batch, info.shape.prosody),
         file_(std::move(file)),
         start_token_(info.start_token),
+        factors_(info.factors),
         settings_(override_with(info.search, options.search)),
         seed_(options.search.seed),
         decoder_(load_base(context, file_, info.decoder, "decoder", options.decoder)),
         tokenizer_(tokenizer_of(decoder_.file())),
-        adapter_(info.shape, decoder_.decoder().transformer),
-        weights_(load_weights(context.backend, file_, adapter_.declared_weights())),
-        scheduler_(decoder_, &adapter_) {}
+        adapter_(Adapter::make(info.shape, decoder_.decoder().transformer)),
+        weights_(load_weights(context.backend, file_, adapter_->declared_weights())),
+        scheduler_(decoder_, adapter_.get()) {}
 
   std::string fingerprint() const override {
     Hasher hasher;
@@ -49,15 +39,18 @@ class AdapterTranscriber final : public Transcriber {
     requests.reserve(clips.size());
     for (size_t i = 0; i < clips.size(); ++i) {
       const auto on_done = [this, finish = done[i]](Decoded decoded) {
-        std::string text = adapter_text(*tokenizer_, decoded.hypothesis.tokens);
-        finish(
-            {.text = std::move(text), .hypothesis = std::move(decoded.hypothesis), .error = std::move(decoded.error)});
+        Transcript transcript{.text = adapter_text(*tokenizer_, decoded.hypothesis.tokens),
+                              .hypothesis = std::move(decoded.hypothesis),
+                              .error = std::move(decoded.error)};
+        if (factors_) transcript.factors = read_factors(transcript.text, *factors_);
+        finish(std::move(transcript));
       };
       requests.push_back({.prompt = {start_token_},
                           .settings = settings_,
                           .random = Random(seed_).fork(seed_from(clips[i].hash())),
                           .adapter = &weights_,
                           .frames = features.host_offsets[i + 1] - features.host_offsets[i],
+                          .prosody = clips[i].prosody,
                           .on_done = on_done});
     }
     scheduler_.admit(std::move(requests), features);
@@ -68,11 +61,12 @@ class AdapterTranscriber final : public Transcriber {
 
   ModelFile file_;
   int32_t start_token_;
+  std::optional<FactorValues> factors_;
   SearchSettings settings_;
   uint64_t seed_;
   Model decoder_;
   std::unique_ptr<Tokenizer> tokenizer_;
-  CrossAttentionAdapter adapter_;
+  std::unique_ptr<const Adapter> adapter_;
   Weights weights_;
   Scheduler scheduler_;
 };

@@ -8,13 +8,14 @@
 #include "models/config.h"
 #include "runtime/error.h"
 #include "runtime/files/hasher.h"
+#include "tasks/prosody_code.h"
 
 namespace stapes {
 
 std::string Clip::hash() const { return Hasher().update(bytes_of(std::span(samples))).hex(); }
 
-ClipReader::ClipReader(const Model& encoder, int threads, std::optional<double> crop_s)
-    : shortest_(encoder.encoder().frame_samples), threads_(threads), crop_s_(crop_s) {
+ClipReader::ClipReader(const Model& encoder, int threads, ProsodyInput prosody, std::optional<double> crop_s)
+    : shortest_(encoder.encoder().frame_samples), threads_(threads), prosody_(prosody), crop_s_(crop_s) {
   const nlohmann::json preprocessing = encoder.file().json("preprocessing");
   blaming(encoder.name(), [&] {
     const Config config(preprocessing);
@@ -23,7 +24,7 @@ ClipReader::ClipReader(const Model& encoder, int threads, std::optional<double> 
   });
 }
 
-std::vector<float> ClipReader::read_samples(const Row& row) const {
+Clip ClipReader::read_clip(const Row& row) const {
   AudioOptions options{.sample_rate = sample_rate_,
                        .offset_s = row.offset_s,
                        .duration_s = row.duration_s,
@@ -34,8 +35,9 @@ std::vector<float> ClipReader::read_samples(const Row& row) const {
     fail("{}: the clip is too short: it has {} samples at {} Hz, and the encoder needs at least {} ({:.0f} ms)",
          row.audio, samples.size(), sample_rate_, shortest_, 1000 * seconds(shortest_));
   }
+  std::vector<float> prosody = prosody_code(samples, sample_rate_, prosody_);
   if (normalize_) normalize_clip(samples);
-  return samples;
+  return {std::move(samples), std::move(prosody)};
 }
 
 std::vector<Clip> ClipReader::read(std::span<const Row* const> rows) const {
@@ -44,7 +46,7 @@ std::vector<Clip> ClipReader::read(std::span<const Row* const> rows) const {
   const auto work = [&] {
     for (size_t i = next++; i < rows.size(); i = next++) {
       try {
-        clips[i].samples = read_samples(*rows[i]);
+        clips[i] = read_clip(*rows[i]);
       } catch (const Error& error) {
         clips[i].error = rows[i]->origin.file ? fmt::format("{}: {}", rows[i]->where(), error.what()) : error.what();
       }

@@ -18,16 +18,27 @@ Json describe_model(const ModelFile& file) {
   ReferenceBackend host;
   load_weights(host, file, declared_weights(architecture));
 
-  const TransformerConfig& blocks =
-      architecture.encoder ? architecture.encoder->transformer : architecture.decoder->transformer;
-  Json facts = {{"source", file.text("source")},   {"base_id", file.text("base_id")},
-                {"layers", blocks.layers},         {"width", blocks.width},
-                {"heads", blocks.attention.heads}, {"feed_forward", blocks.feed_forward_width}};
-  if (architecture.encoder) {
-    facts["ctc_vocabulary"] = architecture.encoder->ctc_vocabulary;
+  Json facts = {{"source", file.text("source")}, {"base_id", file.text("base_id")}};
+  const auto add_blocks = [&](const TransformerConfig& blocks) {
+    if (blocks.layers == 0) return;
+    facts.update(Json{{"layers", blocks.layers},
+                      {"width", blocks.width},
+                      {"heads", blocks.attention.heads},
+                      {"feed_forward", blocks.feed_forward_width}});
+  };
+  if (const SpeechEncoder* encoder = architecture.encoder.get()) {
+    add_blocks(encoder->transformer);
+    if (encoder->width != encoder->transformer.width) facts["output_width"] = encoder->width;
+    facts["ctc_vocabulary"] = encoder->ctc_vocabulary;
+  } else if (const TextDecoder* decoder = architecture.decoder.get()) {
+    add_blocks(decoder->transformer);
+    facts.update(Json{{"vocabulary", decoder->vocabulary}, {"positions", decoder->max_positions}});
   } else {
-    facts["vocabulary"] = architecture.decoder->vocabulary;
-    facts["positions"] = architecture.decoder->max_positions;
+    const TextEncoder& text = *architecture.text_encoder;
+    facts.update(Json{{"layers", text.layers},
+                      {"width", text.width},
+                      {"vocabulary", text.vocabulary},
+                      {"positions", text.max_positions}});
   }
   return facts;
 }
@@ -37,13 +48,13 @@ Json describe_adapter(const ModelFile& file) {
   const auto base = [](const BaseReference& b) {
     return Json{{"source", b.source}, {"base_id", b.base_id}, {"type", b.type}};
   };
-  return {{"encoder", base(info.encoder)},
-          {"decoder", base(info.decoder)},
-          {"layer", info.shape.encoder_layer},
-          {"pool", info.shape.pool},
-          {"positions", info.shape.positions},
-          {"steps", file.json("steps")},
-          {"decoding", to_generation_config(info.search)}};
+  Json facts = {{"encoder", base(info.encoder)}, {"decoder", base(info.decoder)}, {"layer", info.shape.encoder_layer}};
+  nlohmann::json shape = to_config(info.shape);
+  shape.erase("encoder_layer");
+  facts.update(Json(shape));
+  if (info.factors) facts["factors"] = *info.factors;
+  facts.update(Json{{"steps", file.json("steps")}, {"decoding", to_generation_config(info.search)}});
+  return facts;
 }
 
 std::string as_lines(const Json& facts, const std::string& indent = "") {

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "runtime/ops/conv.h"
+#include "runtime/ops/layer_mix.h"
 #include "runtime/ops/optimizer.h"
 
 namespace stapes {
@@ -30,7 +31,11 @@ Encoder::Encoder(const Model& model, const Head& head)
 
 Encoder::Head Encoder::features_for(const AdapterShape& shape) {
   return [shape](Graph& g, std::span<const Value> states) {
-    return mean_pool(g, states[shape.encoder_layer], shape.pool);
+    std::vector<Value> pooled;
+    for (const Value state : states.first(shape.encoder_layer + 1).last(shape.states())) {
+      pooled.push_back(mean_pool(g, state, shape.pool));
+    }
+    return join_columns(g, pooled);
   };
 }
 

@@ -1,7 +1,6 @@
 // Runs a speech encoder, and whatever a task puts on top of it, on packed batches of clips.
 #pragma once
 
-#include "models/cross_attention_adapter.h"
 #include "runtime/program.h"
 #include "tasks/clips.h"
 

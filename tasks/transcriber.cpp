@@ -3,12 +3,13 @@
 #include <deque>
 
 #include "runtime/error.h"
+#include "tasks/adapter.h"
 
 namespace stapes {
 
 std::unique_ptr<Transcriber> Transcriber::load(const Context& context, const std::string& source,
                                                const TranscribeOptions& options) {
-  ModelFile file = open_model_file(source, context.type, context.reporter);
+  ModelFile file = open_runnable(source, context.type, context.reporter);
   if (file.kind() == FileKind::checkpoint) {
     fail("{}: it is a training checkpoint; finish the run with train --resume to get an adapter", source);
   }
@@ -16,10 +17,11 @@ std::unique_ptr<Transcriber> Transcriber::load(const Context& context, const std
                                                                                               options);
 }
 
-Transcriber::Transcriber(const Context& context, Model encoder, const Encoder::Head& head, int batch)
+Transcriber::Transcriber(const Context& context, Model encoder, const Encoder::Head& head, int batch,
+                         ProsodyInput prosody)
     : encoder_model_(std::move(encoder)),
       encoder_(encoder_model_, head),
-      reader_(encoder_model_, context.threads),
+      reader_(encoder_model_, context.threads, prosody),
       batch_(batch > 0                   ? batch
              : context.backend.is_host() ? 16
                                          : 64) {}

@@ -37,7 +37,8 @@ class Transcriber {
  protected:
   using Done = std::function<void(Transcript)>;
 
-  Transcriber(const Context& context, Model encoder, const Encoder::Head& head, int batch);
+  Transcriber(const Context& context, Model encoder, const Encoder::Head& head, int batch,
+              ProsodyInput prosody = ProsodyInput::none);
 
   // Encodes the clips, and sees to it that done[i] is called for clip i, now or in a later step().
   virtual void start(std::span<const Clip> clips, std::span<const Done> done) = 0;

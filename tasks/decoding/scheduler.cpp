@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cassert>
 #include <cmath>
+#include <numeric>
 
 #include "runtime/error.h"
+#include "tasks/adapter_feed.h"
 #include "tasks/decoding/decode_graphs.h"
 
 namespace stapes {
@@ -19,29 +21,44 @@ void add_route(std::vector<Route>& routes, const Weights* adapter, int64_t rows)
   routes.back().rows += rows;
 }
 
-// The last token is never fed back, so it needs no slot.
-int64_t text_slots_needed(const std::vector<int32_t>& prompt, const SearchSettings& settings) {
-  return std::ssize(prompt) + int64_t{settings.beams} * (settings.max_tokens - 1);
-}
-
 }  // namespace
 
-Scheduler::Scheduler(const Model& decoder, const CrossAttentionAdapter* adapter)
+Scheduler::Scheduler(const Model& decoder, const Adapter* adapter)
     : decoder_(decoder.decoder()),
       adapter_(adapter),
       cache_(decoder.backend(), decoder_.transformer.layers, 2 * decoder_.transformer.attention.key_width(),
              decoder.is_f32() ? DType::f32 : DType::f16),
+      prefixes_(decoder.backend(), 1, decoder_.transformer.width, DType::f32),
       // A step is bound by reading weights, so coarser operands would change tokens and gain nothing.
       step_(decoder.backend(), step_graph(decoder_, adapter), decoder.precision(Precision::f16)) {
   step_.bind(decoder.weights());
-  if (adapter) memory_.emplace(decoder.backend(), memory_graph(decoder_, *adapter), decoder.precision(Precision::bf16));
+  if (adapter) listen_.emplace(decoder.backend(), listen_graph(decoder_, *adapter), decoder.precision(Precision::bf16));
+}
+
+int32_t Scheduler::prefix_rows(const DecodeRequest& request) const {
+  return adapter_ ? adapter_->prefix_rows(request.frames) : 0;
+}
+
+int32_t Scheduler::attended_frames(const DecodeRequest& request) const {
+  return adapter_ && adapter_->as_cross_attention() ? request.frames : 0;
+}
+
+// The last token is never fed back, so it needs no slot.
+int64_t Scheduler::text_slots_needed(const DecodeRequest& request) const {
+  const SearchSettings& settings = request.settings;
+  return std::ssize(request.prompt) + prefix_rows(request) + int64_t{settings.beams} * (settings.max_tokens - 1);
 }
 
 Scheduler::Sequence Scheduler::make_sequence(DecodeRequest request) const {
   assert(!request.prompt.empty() && (adapter_ != nullptr) == (request.adapter && request.frames > 0));
-  const int room = decoder_.max_positions - size_of_list(request.prompt) + 1;
-  if (room < 1)
-    fail("the prompt has {} tokens, but the model reads at most {}", request.prompt.size(), decoder_.max_positions);
+  const int32_t prefix = prefix_rows(request);
+  const int given = size_of_list(request.prompt) + prefix;
+  const int room = decoder_.max_positions - given + 1;
+  if (room < 1 && prefix > 0) {
+    fail("the clip makes a prefix of {} embeddings, but the decoder reads at most {}; cut it shorter", prefix,
+         decoder_.max_positions);
+  }
+  if (room < 1) fail("the prompt has {} tokens, but the model reads at most {}", given, decoder_.max_positions);
   for (const int32_t token : request.prompt) {
     if (token < 0 || token >= decoder_.vocabulary) {
       fail("the prompt has the token {}, but the model's vocabulary has only {}", token, decoder_.vocabulary);
@@ -54,7 +71,7 @@ Scheduler::Sequence Scheduler::make_sequence(DecodeRequest request) const {
   const SearchSettings& settings = sequence.search.settings();
   for (auto* paths : {&sequence.paths, &sequence.next_paths}) {
     paths->resize(settings.beams);
-    for (std::vector<int32_t>& path : *paths) path.reserve(sequence.request.prompt.size() + settings.max_tokens);
+    for (std::vector<int32_t>& path : *paths) path.reserve(given + settings.max_tokens);
   }
   return sequence;
 }
@@ -63,49 +80,64 @@ void Scheduler::attach_cache(Program& program) {
   program.set_rows("cache", static_cast<int32_t>(cache_.capacity()));
   for (int layer = 0; layer < decoder_.transformer.layers; ++layer)
     program.attach(cache_input(layer), cache_.layer(layer));
+  program.set_rows("prefixes", static_cast<int32_t>(prefixes_.capacity()));
+  program.attach("prefixes", prefixes_.layer(0));
 }
 
-void Scheduler::write_memory(const std::list<Sequence>& admitted, const Matrix& features) {
-  std::vector<int32_t> frames;
-  std::vector<int32_t> slots;
-  std::vector<Route> routes;
-  for (const Sequence& sequence : admitted) {
-    frames.push_back(sequence.request.frames);
-    append(slots, sequence.frame_slots);
-    add_route(routes, sequence.request.adapter, sequence.request.frames);
+// Runs the adapter once for each stretch of requests that share its weights.
+void Scheduler::listen(const std::list<Sequence>& admitted, const Matrix& features) {
+  AdapterFeed feed(*adapter_);
+  attach_cache(*listen_);
+  int64_t first_frame = 0;
+  for (auto sequence = admitted.begin(); sequence != admitted.end();) {
+    const Weights* weights = sequence->request.adapter;
+    std::vector<int32_t> frames;
+    std::vector<int32_t> slots;
+    std::vector<float> prosody;
+    for (; sequence != admitted.end() && sequence->request.adapter == weights; ++sequence) {
+      frames.push_back(sequence->request.frames);
+      append(slots, sequence->frame_slots);
+      append(slots, sequence->prefix_slots);
+      std::ranges::copy(sequence->request.prosody, std::back_inserter(prosody));
+    }
+    const int64_t count = std::accumulate(frames.begin(), frames.end(), int64_t{0});
+    feed(*listen_, frames, prosody);
+    listen_->attach("features", Tensor{features}.slice(first_frame, count));
+    listen_->feed("new_slots", slots);
+    listen_->route(*weights);
+    listen_->run();
+    if (!adapter_->as_cross_attention() && !std::isfinite(listen_->read<float>("sum_squares").front())) {
+      listen_->explain_non_finite();
+    }
+    first_frame += count;
   }
-  std::vector<float> positions;
-  adapter_->frame_positions(frames, positions);
-
-  attach_cache(*memory_);
-  memory_->set_lengths("frames", frames);
-  memory_->attach("features", features);
-  memory_->feed("frame_positions", positions);
-  memory_->feed("new_slots", slots);
-  memory_->route(routes);
-  memory_->run();
 }
 
 void Scheduler::release(const Sequence& sequence) {
   cache_.release(sequence.frame_slots);
   cache_.release(sequence.text_slots);
+  prefixes_.release(sequence.prefix_slots);
 }
 
 void Scheduler::admit(std::vector<DecodeRequest> requests, const Matrix& features) {
   std::list<Sequence> admitted;
   int64_t slots = 0;
+  int64_t prefix_slots = 0;
   for (DecodeRequest& request : requests) {
     const DecodeRequest& kept = admitted.emplace_back(make_sequence(std::move(request))).request;
-    slots += kept.frames + text_slots_needed(kept.prompt, kept.settings);
+    slots += attended_frames(kept) + text_slots_needed(kept);
+    prefix_slots += prefix_rows(kept);
   }
   cache_.reserve(slots);
+  prefixes_.reserve(prefix_slots);
   attach_cache(step_);
   for (Sequence& sequence : admitted) {
-    cache_.take(sequence.request.frames, sequence.frame_slots);
-    cache_.take(text_slots_needed(sequence.request.prompt, sequence.request.settings), sequence.text_slots);
+    cache_.take(attended_frames(sequence.request), sequence.frame_slots);
+    cache_.take(text_slots_needed(sequence.request), sequence.text_slots);
+    prefixes_.take(prefix_rows(sequence.request), sequence.prefix_slots);
   }
   try {
-    if (memory_) write_memory(admitted, features);
+    if (listen_) listen(admitted, features);
   } catch (...) {
     for (const Sequence& sequence : admitted) release(sequence);
     throw;
@@ -117,17 +149,21 @@ void Scheduler::admit(std::vector<DecodeRequest> requests, const Matrix& feature
   }
 }
 
-// Adds a row for each token that is not yet in the cache: the whole prompt at first, then one for each beam.
+// Adds a row for each token that is not yet in the cache: the prompt and the prefix at first, then one for each beam.
 void Scheduler::pack(Sequence& sequence) {
   const size_t first_row = io_.tokens.size();
   const int32_t frames_at = size_of_list(io_.slots);
   append(io_.slots, sequence.frame_slots);
 
+  const int32_t prompt = size_of_list(sequence.request.prompt);
+  const int32_t prefix = size_of_list(sequence.prefix_slots);
   auto path = sequence.paths.begin();
   for (const Search::Beam& beam : sequence.search.beams()) {
-    for (int32_t position = size_of_list(*path); position < size_of_list(beam.tokens); ++position) {
+    for (int32_t position = size_of_list(*path); position < size_of_list(beam.tokens) + prefix; ++position) {
       path->push_back(sequence.text_slots[sequence.text_slots_used++]);
-      io_.tokens.push_back(beam.tokens[position]);
+      const bool in_prefix = position >= prompt && position < prompt + prefix;
+      io_.tokens.push_back(in_prefix ? -1 : beam.tokens[position < prompt ? position : position - prefix]);
+      io_.prefix_slots.push_back(in_prefix ? sequence.prefix_slots[position - prompt] : -1);
       io_.positions.push_back(position);
       io_.new_slots.push_back(path->back());
       append(io_.text_spans, std::array{size_of_list(io_.slots), position + 1});
@@ -144,7 +180,7 @@ void Scheduler::run_step() {
   const std::array inputs = {std::pair{"tokens", &io_.tokens},         std::pair{"positions", &io_.positions},
                              std::pair{"new_slots", &io_.new_slots},   std::pair{"slots", &io_.slots},
                              std::pair{"text_spans", &io_.text_spans}, std::pair{"frame_spans", &io_.frame_spans},
-                             std::pair{"last_rows", &io_.last_rows}};
+                             std::pair{"last_rows", &io_.last_rows},   std::pair{"prefix_slots", &io_.prefix_slots}};
   for (const auto& [name, list] : inputs) list->clear();
   io_.candidate_counts.clear();
   io_.routes.clear();

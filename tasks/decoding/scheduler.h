@@ -3,7 +3,7 @@
 
 #include <list>
 
-#include "models/cross_attention_adapter.h"
+#include "models/adapters/adapter.h"
 #include "runtime/kv_cache.h"
 #include "runtime/program.h"
 #include "tasks/decoding/search.h"
@@ -17,18 +17,19 @@ struct Decoded {
 };
 
 struct DecodeRequest {
-  std::vector<int32_t> prompt;  // at least one token
+  std::vector<int32_t> prompt;  // at least one token; an adapter's prefix follows it
   SearchSettings settings;
   Random random{0};
   const Weights* adapter = nullptr;
   int32_t frames = 0;  // its rows of the features
+  std::vector<float> prosody;
   std::function<void(Decoded)> on_done;
 };
 
 class Scheduler {
  public:
   // Without an adapter, requests are plain text. With one, they may use any weights of its shape.
-  explicit Scheduler(const Model& decoder, const CrossAttentionAdapter* adapter = nullptr);
+  explicit Scheduler(const Model& decoder, const Adapter* adapter = nullptr);
 
   // features: the requests' frames, packed, on the device. They are not needed after the call.
   // Room in the cache for each request's longest possible text is set aside now, so that no step can run out.
@@ -43,8 +44,9 @@ class Scheduler {
   struct Sequence {
     DecodeRequest request;
     Search search;
-    std::vector<int32_t> frame_slots;
-    std::vector<int32_t> text_slots;  // all that are set aside, handed out in order
+    std::vector<int32_t> frame_slots;   // for cross-attention
+    std::vector<int32_t> prefix_slots;  // in prefixes_
+    std::vector<int32_t> text_slots;    // all that are set aside, handed out in order
     size_t text_slots_used = 0;
     // For each beam, the slots of its tokens so far. Beams that share a prefix share those slots.
     std::vector<std::vector<int32_t>> paths;
@@ -53,26 +55,31 @@ class Scheduler {
 
   // The step graph's inputs and outputs, on the host. They are reused, so a steady step allocates nothing.
   struct StepBuffers {
-    std::vector<int32_t> tokens, positions, new_slots, slots, text_spans, frame_spans, last_rows, candidate_counts;
+    std::vector<int32_t> tokens, prefix_slots, positions, new_slots, slots, text_spans, frame_spans;
+    std::vector<int32_t> last_rows, candidate_counts;
     std::vector<Route> routes;
     std::vector<int32_t> ids;
     std::vector<float> logits, log_sum_exp;
     std::vector<TopLogits> rows;
   };
 
+  int32_t prefix_rows(const DecodeRequest& request) const;
+  int32_t attended_frames(const DecodeRequest& request) const;
+  int64_t text_slots_needed(const DecodeRequest& request) const;
   Sequence make_sequence(DecodeRequest request) const;
   void attach_cache(Program& program);
-  void write_memory(const std::list<Sequence>& admitted, const Matrix& features);
+  void listen(const std::list<Sequence>& admitted, const Matrix& features);
   void release(const Sequence& sequence);
   void pack(Sequence& sequence);
   void run_step();
   void advance(Sequence& sequence, std::span<const TopLogits> rows);
 
   const TextDecoder& decoder_;
-  const CrossAttentionAdapter* adapter_;
+  const Adapter* adapter_;
   KvCache cache_;
+  KvCache prefixes_;  // embeddings, in a pool of one layer
   Program step_;
-  std::optional<Program> memory_;
+  std::optional<Program> listen_;
   std::list<Sequence> sequences_;  // those of one adapter are neighbours, so that it runs on one range of rows
   StepBuffers io_;
 };

@@ -44,9 +44,8 @@ double DevSet::mean_loss(std::span<const double> losses) const {
   return std::accumulate(losses.begin(), losses.end(), 0.0) / static_cast<double>(tokens);
 }
 
-std::vector<std::string> DevSet::decode(std::span<const Pick> picks, const Model& decoder,
-                                        const CrossAttentionAdapter& adapter, const AdapterInfo& info,
-                                        const Tokenizer& tokenizer) {
+std::vector<std::string> DevSet::decode(std::span<const Pick> picks, const Model& decoder, const Adapter& adapter,
+                                        const AdapterInfo& info, const Tokenizer& tokenizer) {
   const SearchSettings greedy = override_with(info.search, {.kind = SearchKind::greedy});
   Scheduler scheduler(decoder, &adapter);
   std::vector<std::string> texts(picks.size());
@@ -63,10 +62,11 @@ std::vector<std::string> DevSet::decode(std::span<const Pick> picks, const Model
                           .settings = greedy,
                           .adapter = &learner_.weights(),
                           .frames = frames,
+                          .prosody = batch[requests.size()].sound->prosody,
                           .on_done = on_done});
     }
     const Buffer features = decoder.backend().share(packed.features.data(), packed.features.size() * sizeof(float));
-    scheduler.admit(std::move(requests), {.data = features.get(), .cols = info.shape.encoder_width});
+    scheduler.admit(std::move(requests), {.data = features.get(), .cols = info.shape.feature_width()});
     decoder.backend().synchronize();
     while (scheduler.active() > batch.size()) scheduler.step();
   }
@@ -74,8 +74,8 @@ std::vector<std::string> DevSet::decode(std::span<const Pick> picks, const Model
   return texts;
 }
 
-ListeningCheck DevSet::check_listening(const Model& decoder, const CrossAttentionAdapter& adapter,
-                                       const AdapterInfo& info, const Tokenizer& tokenizer) {
+ListeningCheck DevSet::check_listening(const Model& decoder, const Adapter& adapter, const AdapterInfo& info,
+                                       const Tokenizer& tokenizer) {
   const std::span<const Pick> decoded = std::span(picks_).first(std::min(picks_.size(), kMostDecoded));
   std::vector<std::string> texts = decode(decoded, decoder, adapter, info, tokenizer);
   std::vector<std::vector<std::string>> references;

@@ -10,6 +10,7 @@ struct DevScore {
   double loss = 0;  // for each token
   double wer = 0;
   double bleu = 0;
+  std::optional<double> factors;  // of a style adapter: the percentage that its captions name rightly
 };
 
 // A language model can lower its loss without the audio, by learning what the texts are like. Giving each text
@@ -31,15 +32,14 @@ class DevSet {
   int64_t batches() const { return std::ssize(split_into_batches(picks_, limits_)); }
   std::span<const Pick> picks() const { return picks_; }
   double loss() { return mean_loss(losses(picks_)); }
-  ListeningCheck check_listening(const Model& decoder, const CrossAttentionAdapter& adapter, const AdapterInfo& info,
+  ListeningCheck check_listening(const Model& decoder, const Adapter& adapter, const AdapterInfo& info,
                                  const Tokenizer& tokenizer);
 
  private:
   std::vector<double> losses(std::span<const Pick> picks);
   double mean_loss(std::span<const double> losses) const;
-  std::vector<std::string> decode(std::span<const Pick> picks, const Model& decoder,
-                                  const CrossAttentionAdapter& adapter, const AdapterInfo& info,
-                                  const Tokenizer& tokenizer);
+  std::vector<std::string> decode(std::span<const Pick> picks, const Model& decoder, const Adapter& adapter,
+                                  const AdapterInfo& info, const Tokenizer& tokenizer);
 
   std::vector<Pick> picks_;
   BatchLimits limits_;

@@ -9,8 +9,7 @@
 namespace stapes {
 
 std::vector<Example> prepare_examples(std::vector<Row> rows, const ClipReader& reader, const SpeechEncoder& encoder,
-                                      const std::function<std::vector<int32_t>(std::string_view)>& make_target,
-                                      Reporter& reporter) {
+                                      const MakeTarget& make_target, Reporter& reporter) {
   constexpr size_t kClipsInMemory = 64;
   constexpr size_t kErrorsShown = 50;
   std::vector<Example> examples;
@@ -29,11 +28,12 @@ std::vector<Example> prepare_examples(std::vector<Row> rows, const ClipReader& r
       Example example{.row = std::move(rows[examples.size()]),
                       .sound_hash = clip.hash(),
                       .seconds = reader.seconds(clip.samples.size()),
-                      .frames = static_cast<int32_t>(encoder.frames_in(std::ssize(clip.samples)))};
+                      .frames = static_cast<int32_t>(encoder.frames_in(std::ssize(clip.samples))),
+                      .prosody = clip.prosody};
       try {
         if (!clip.error.empty()) throw Error(clip.error);
         for (const std::string& text : example.row.text) {
-          example.targets.push_back(blaming(example.row.where(), [&] { return make_target(text); }));
+          example.targets.push_back(blaming(example.row.where(), [&] { return make_target(text, example.frames); }));
         }
       } catch (const Error& error) {
         report(error.what());
@@ -48,8 +48,13 @@ std::vector<Example> prepare_examples(std::vector<Row> rows, const ClipReader& r
   return examples;
 }
 
-std::vector<Example> hold_out(std::vector<Example>& examples, Random random) {
-  const auto group_of = [](const Example& example) -> const std::string& {
+std::vector<Example> hold_out(std::vector<Example>& examples, Random random, bool by_speaker) {
+  constexpr size_t kFewestSpeakers = 10;
+  std::set<std::string_view> speakers;
+  for (const Example& example : examples) speakers.insert(example.row.speaker);
+  by_speaker = by_speaker && speakers.size() >= kFewestSpeakers && !speakers.contains("");
+  const auto group_of = [&](const Example& example) -> const std::string& {
+    if (by_speaker) return example.row.speaker;
     return example.row.image.empty() ? example.sound_hash : example.row.image;
   };
   std::set<std::string> is_held;

@@ -13,15 +13,19 @@ struct Example {
   double seconds = 0;
   int32_t frames = 0;                         // of the encoder
   std::vector<std::vector<int32_t>> targets;  // one for each caption, with the end token
+  std::vector<float> prosody;
+  std::vector<int32_t> factors;  // as in a PackedBatch
 };
+
+using MakeTarget = std::function<std::vector<int32_t>(std::string_view text, int32_t frames)>;
 
 // Reads every clip and caption once, so that all bad rows are reported together and before training starts.
 std::vector<Example> prepare_examples(std::vector<Row> rows, const ClipReader& reader, const SpeechEncoder& encoder,
-                                      const std::function<std::vector<int32_t>(std::string_view)>& make_target,
-                                      Reporter& reporter);
+                                      const MakeTarget& make_target, Reporter& reporter);
 
 // Moves a tenth of the examples, and at most 500, to the result. Rows with the same image or sound stay together.
-std::vector<Example> hold_out(std::vector<Example>& examples, Random random);
+// So do a speaker's, if `by_speaker` is set and every row names one of at least ten.
+std::vector<Example> hold_out(std::vector<Example>& examples, Random random, bool by_speaker = false);
 
 struct Pick {
   const Example* sound = nullptr;

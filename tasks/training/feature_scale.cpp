@@ -6,16 +6,16 @@
 
 namespace stapes {
 
-FeatureScale::FeatureScale(std::span<const Features> sample) {
-  const int64_t width = sample.front().width;
+FeatureScale::FeatureScale(std::span<const Features> sample, int64_t width) {
   std::vector<double> sums(width);
   std::vector<double> squares(width);
   double frames = 0;
   for (const Features& clip : sample) {
-    frames += static_cast<double>(clip.frames);
-    for (int64_t i = 0; i < std::ssize(clip.values); ++i) {
-      sums[i % width] += clip.values[i];
-      squares[i % width] += std::pow(double{clip.values[i]}, 2);
+    for (int64_t at = 0; at < std::ssize(clip.values); at += width, ++frames) {
+      for (int64_t c = 0; c < width; ++c) {
+        sums[c] += clip.values[at + c];
+        squares[c] += std::pow(double{clip.values[at + c]}, 2);
+      }
     }
   }
   for (int64_t c = 0; c < width; ++c) {
@@ -33,9 +33,9 @@ FeatureScale::FeatureScale(std::span<const Features> sample) {
 void FeatureScale::standardize(Features& features, float mask, Random random) const {
   std::vector<float> gains = deviations_;
   for (float& gain : gains) gain = random.uniform() < mask ? 0 : 1 / (gain * (1 - mask));
-  for (int64_t t = 0; t < features.frames; ++t) {
-    float* frame = features.values.data() + t * features.width;
-    for (int64_t c = 0; c < features.width; ++c) frame[c] = (frame[c] - means_[c]) * gains[c];
+  for (size_t at = 0; at < features.values.size(); at += gains.size()) {
+    float* frame = features.values.data() + at;
+    for (size_t c = 0; c < gains.size(); ++c) frame[c] = (frame[c] - means_[c]) * gains[c];
   }
 }
 

@@ -15,7 +15,9 @@ namespace stapes {
 
 class FeatureScale {
  public:
-  explicit FeatureScale(std::span<const Features> sample);
+  // Where a frame holds several states side by side, they share each channel's scale, which then also suits their
+  // weighted mean.
+  FeatureScale(std::span<const Features> sample, int64_t width);
 
   // Also zeroes a share `mask` of the channels. Whole channels, because neighbouring frames are so alike that they
   // would fill in for single elements.

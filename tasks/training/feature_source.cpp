@@ -1,5 +1,7 @@
 #include "tasks/training/feature_source.h"
 
+#include <algorithm>
+
 #include "runtime/error.h"
 #include "tasks/stopwatch.h"
 
@@ -12,12 +14,12 @@ FeatureSource::FeatureSource(const Model& encoder, const ClipReader& reader, con
       is_batch_invariant_(encoder.backend().is_host()),
       encoder_(encoder, Encoder::features_for(shape)),
       cache_({.max_bytes = static_cast<uint64_t>(cache_gb * 1e9), .keep_f32 = encoder.is_f32()}),
-      key_prefix_(fmt::format("{} {} layer {} pool {} ", STAPES_VERSION, encoder.fingerprint(), shape.encoder_layer,
-                              shape.pool)),
+      key_prefix_(fmt::format("{} {} layer{} {} pool {} ", STAPES_VERSION, encoder.fingerprint(),
+                              shape.mix_layers ? "s to" : "", shape.encoder_layer, shape.pool)),
       scale_(measure_scale(train)) {}
 
 uint64_t FeatureSource::cache_bytes(const Example& example) const {
-  return cache_.entry_bytes((example.frames + shape_.pool - 1) / shape_.pool, shape_.encoder_width);
+  return cache_.entry_bytes((example.frames + shape_.pool - 1) / shape_.pool, shape_.feature_width());
 }
 
 void FeatureSource::compute(std::span<const Example* const> examples, std::span<Features* const> results) {
@@ -39,7 +41,7 @@ void FeatureSource::compute(std::span<const Example* const> examples, std::span<
     blaming(where, [&] { encoder_.run(std::span(clips).subspan(at, count)); });
     const std::vector<float> values = encoder_.program().read<float>("result");
     const std::span<const int32_t> offsets = encoder_.result().host_offsets;
-    const int64_t width = shape_.encoder_width;
+    const int64_t width = shape_.feature_width();
     for (size_t i = 0; i < count; ++i, ++at) {
       *results[at] = {offsets[i + 1] - offsets[i],
                       width,
@@ -69,20 +71,24 @@ std::vector<Features> FeatureSource::fetch(std::span<const Pick> batch) {
 // A fixed sample, so that a resumed run finds the same scale.
 FeatureScale FeatureSource::measure_scale(std::span<const Example> train) {
   constexpr BatchLimits kSample{.clips = 128, .frames = 20000};
-  return FeatureScale(fetch(split_into_batches(draw_epoch(train, Random(0)), kSample).front()));
+  return FeatureScale(fetch(split_into_batches(draw_epoch(train, Random(0)), kSample).front()), shape_.encoder_width);
 }
 
 const PackedBatch& FeatureSource::pack(const Batch& batch, Random random, float mask) {
   std::vector<Features> features = fetch(batch);
 
-  for (auto* list : {&packed_.frames, &packed_.tokens, &packed_.targets, &packed_.dropout_keys}) list->clear();
+  for (auto* list : {&packed_.frames, &packed_.tokens, &packed_.targets, &packed_.dropout_keys, &packed_.factors})
+    list->clear();
   packed_.features.clear();
+  packed_.prosody.clear();
   for (size_t i = 0; i < batch.size(); ++i) {
     Random draws = random.fork(seed_from(batch[i].sound->sound_hash));
     packed_.dropout_keys.push_back(static_cast<int32_t>(draws.next()));
     scale_.standardize(features[i], mask, draws);
     packed_.frames.push_back(static_cast<int32_t>(features[i].frames));
     packed_.features.insert(packed_.features.end(), features[i].values.begin(), features[i].values.end());
+    std::ranges::copy(batch[i].sound->prosody, std::back_inserter(packed_.prosody));
+    std::ranges::copy(batch[i].sound->factors, std::back_inserter(packed_.factors));
     packed_.tokens.push_back(static_cast<int32_t>(batch[i].target->size()));
     packed_.targets.insert(packed_.targets.end(), batch[i].target->begin(), batch[i].target->end());
   }

@@ -5,13 +5,10 @@
 #include <cmath>
 #include <numeric>
 
-#include "runtime/autodiff.h"
 #include "runtime/error.h"
-#include "runtime/ops/attention.h"
-#include "runtime/ops/elementwise.h"
-#include "runtime/ops/logits.h"
 #include "runtime/ops/optimizer.h"
 #include "runtime/random.h"
+#include "tasks/training/loss_graph.h"
 
 namespace stapes {
 namespace {
@@ -25,42 +22,6 @@ std::vector<int64_t> flat_offsets(std::span<const WeightSpec> specs) {
     offsets.push_back(offsets.back() + (spec.rows * spec.cols + kAlignment - 1) / kAlignment * kAlignment);
   }
   return offsets;
-}
-
-// The output "losses" is the cross-entropy of each target token.
-Graph loss_graph(const TextDecoder& decoder, const CrossAttentionAdapter& adapter, float dropout_rate) {
-  Graph g;
-  const Axis tokens = Axis::input("tokens");
-  const auto ids = [&](const std::string& name, const Axis& rows) { return g.input(name, {rows, 1, DType::i32}); };
-  const Value inputs = ids("inputs", tokens);
-  const Value positions = ids("positions", tokens);
-  const Value keys = ids("dropout_keys", tokens.per_segment());
-  const Value memory = adapter.memory(g, g.input("features", {Axis::input("frames"), adapter.shape().encoder_width}));
-
-  uint32_t site = 0;
-  BlockHooks hooks;
-  hooks.dropout = [&](Value x) { return dropout(g, x, keys, dropout_rate, site++); };
-  hooks.extra_branch = [&](int layer, Value x) {
-    const Value keys_and_values = adapter.keys_and_values(g, layer, memory);
-    return adapter.branch(g, layer, x,
-                          [&](Value q) { return cross_attention(g, q, keys_and_values, adapter.attention()); });
-  };
-  const Value logits = decoder.logits(g, decoder.hidden(g, decoder.embed(g, inputs), positions, hooks));
-  g.output("losses", cross_entropy(g, logits, ids("targets", tokens)));
-  return g;
-}
-
-// Adds an output for each trained weight, under its name: the gradient of the losses, each times its "loss_scale".
-Graph with_gradients(Graph g) {
-  const Value losses = g.outputs().at("losses");
-  const Seed seed{losses, g.input("loss_scale", g.type(losses))};
-  const std::vector<WeightSpec> specs = g.weight_specs(/*trained=*/true);
-  std::vector<Value> trained;
-  trained.reserve(specs.size());
-  for (const WeightSpec& spec : specs) trained.push_back(g.weight(spec));
-  const std::vector<Value> gradients = differentiate(g, {&seed, 1}, trained);
-  for (size_t i = 0; i < specs.size(); ++i) g.output(specs[i].name, gradients[i]);
-  return g;
 }
 
 Graph sum_graph(int64_t size) {
@@ -83,18 +44,22 @@ Graph update_graph(int64_t size, const AdamWSettings& settings) {
 
 }  // namespace
 
-Learner::Learner(const Model& decoder, const CrossAttentionAdapter& adapter, const LearnerSettings& settings)
+Learner::Learner(const Model& decoder, const Adapter& adapter, LearnerSettings settings)
     : backend_(decoder.backend()),
       adapter_(adapter),
-      settings_(settings),
-      specs_(adapter.declared_weights()),
+      settings_(std::move(settings)),
+      backward_(
+          backend_,
+          gradient_graph(decoder.decoder(), adapter,
+                         {settings_.dropout, settings_.adapter_dropout, settings_.factor_classes, settings_.recompute}),
+          decoder.precision(Precision::bf16)),
+      specs_(backward_.graph().weight_specs(/*trained=*/true)),
       offsets_(flat_offsets(specs_)),
       flat_size_(offsets_.back()),
-      backward_(backend_, with_gradients(loss_graph(decoder.decoder(), adapter, settings.dropout)),
-                decoder.precision(Precision::bf16)),
-      forward_(backend_, loss_graph(decoder.decoder(), adapter, 0), decoder.precision(Precision::bf16)),
+      forward_(backend_, loss_graph(decoder.decoder(), adapter), decoder.precision(Precision::bf16)),
       sum_(backend_, sum_graph(flat_size_), Precision::f32),
-      update_(backend_, update_graph(flat_size_, settings.optimizer), Precision::f32) {
+      update_(backend_, update_graph(flat_size_, settings_.optimizer), Precision::f32),
+      feed_(adapter) {
   for (Buffer& state : state_) state = allocate_zeros();
   for (const auto& [name, matrix] : unflatten({flat(buffer(State::weights)).f32(), static_cast<size_t>(flat_size_)})) {
     weights_.add(name, matrix);
@@ -120,30 +85,60 @@ void Learner::initialize(uint64_t seed) {
   std::vector<float> host(flat_size_);
   for (size_t i = 0; i < specs_.size(); ++i) {
     const std::span<float> values = std::span(host).subspan(offsets_[i], specs_[i].rows * specs_[i].cols);
-    CrossAttentionAdapter::initialize(specs_[i], Random(seed).fork(i).next(), values);
+    Adapter::initialize(specs_[i], Random(seed).fork(i).next(), values);
   }
   write(State::weights, host);
 }
 
-// Each text is fed its start token, then its own targets one step late.
-std::vector<float> Learner::run(Program& program, const PackedBatch& batch) {
-  inputs_.clear();
-  positions_.clear();
-  for (const int32_t length : batch.tokens) {
-    for (int32_t position = 0; position < length; ++position) {
-      inputs_.push_back(position == 0 ? settings_.start_token : batch.targets[inputs_.size() - 1]);
+// Each text is fed its start token, its prefix if it has one, and then its own targets one step late.
+void Learner::lay_out_rows(const PackedBatch& batch) {
+  for (auto* list : {&row_counts_, &inputs_, &prefix_rows_, &positions_, &scored_rows_}) list->clear();
+  int32_t next_prefix_row = 0;
+  for (size_t text = 0; text < batch.tokens.size(); ++text) {
+    const int32_t prefix = adapter_.prefix_rows(batch.frames[text]);
+    row_counts_.push_back(prefix + batch.tokens[text]);
+    for (int32_t position = 0; position < row_counts_.back(); ++position) {
+      const bool in_prefix = position > 0 && position <= prefix;
+      const int32_t token = position > prefix ? batch.targets[scored_rows_.size() - 1] : settings_.start_token;
+      if (position >= prefix) scored_rows_.push_back(static_cast<int32_t>(inputs_.size()));
+      inputs_.push_back(in_prefix ? -1 : token);
+      prefix_rows_.push_back(in_prefix ? next_prefix_row++ : -1);
       positions_.push_back(position);
     }
   }
-  adapter_.frame_positions(batch.frames, frame_positions_);
-  program.set_lengths("frames", batch.frames);
+}
+
+void Learner::feed_factors(const PackedBatch& batch, float scale) {
+  const size_t clips = batch.frames.size();
+  const size_t factors = settings_.factor_classes.size();
+  factor_classes_.resize(factors * clips);
+  factor_scales_.resize(factors * clips);
+  for (size_t factor = 0; factor < factors; ++factor) {
+    const std::span<int32_t> classes = std::span(factor_classes_).subspan(factor * clips, clips);
+    const std::span<float> scales = std::span(factor_scales_).subspan(factor * clips, clips);
+    for (size_t clip = 0; clip < clips; ++clip) {
+      const int32_t known = batch.factors[clip * factors + factor];
+      classes[clip] = std::max(known, 0);
+      scales[clip] = known < 0 ? 0 : scale;
+    }
+    backward_.feed(factor_input(factor, "classes"), classes);
+    backward_.feed(factor_input(factor, "scale"), scales);
+  }
+}
+
+std::vector<float> Learner::run(Program& program, const PackedBatch& batch) {
+  lay_out_rows(batch);
+  feed_(program, batch.frames, batch.prosody);
+  program.set_lengths("rows", row_counts_);
   program.set_lengths("tokens", batch.tokens);
   program.feed("features", batch.features);
-  program.feed("frame_positions", frame_positions_);
   program.feed("inputs", inputs_);
+  program.feed("prefix_rows", prefix_rows_);
   program.feed("positions", positions_);
+  program.feed("scored_rows", scored_rows_);
   program.feed("targets", batch.targets);
   program.feed("dropout_keys", batch.dropout_keys);
+  program.feed("adapter_keys", batch.dropout_keys);
   program.run();
 
   std::vector<float> losses = program.read<float>("losses");
@@ -157,6 +152,7 @@ double Learner::accumulate(const PackedBatch& batch, int64_t tokens) {
   for (size_t i = 0; i < specs_.size(); ++i) backward_.deliver(specs_[i].name, gradient.f32() + offsets_[i]);
   loss_scale_.assign(batch.targets.size(), 1 / static_cast<float>(tokens));
   backward_.feed("loss_scale", loss_scale_);
+  feed_factors(batch, settings_.factor_weight / static_cast<float>(tokens));
   const std::vector<float> losses = run(backward_, batch);
   if (has_gradient_) {
     sum_.attach("part", gradient);
@@ -212,6 +208,7 @@ std::map<std::string, Matrix> Learner::unflatten(std::span<const float> flat) co
 std::vector<float> Learner::flatten(const ModelFile& file, const std::string& prefix) const {
   std::vector<float> flat(flat_size_);
   for (const auto& [name, place] : unflatten(flat)) {
+    if (file.kind() == FileKind::adapter && is_factor_head(name)) continue;
     std::copy_n(file.matrix(prefix + name, place.rows, place.cols, DType::f32).f32(), place.size(), place.f32());
   }
   return flat;
@@ -219,7 +216,7 @@ std::vector<float> Learner::flatten(const ModelFile& file, const std::string& pr
 
 int64_t Learner::parameter_count() const {
   int64_t count = 0;
-  for (const WeightSpec& spec : specs_) count += spec.rows * spec.cols;
+  for (const WeightSpec& spec : specs_) count += is_factor_head(spec.name) ? 0 : spec.rows * spec.cols;
   return count;
 }
 

@@ -1,8 +1,7 @@
 // An adapter being trained on one device: its weights, its gradient and its optimizer.
 #pragma once
 
-#include "models/cross_attention_adapter.h"
-#include "runtime/program.h"
+#include "tasks/adapter_feed.h"
 #include "tasks/model.h"
 
 namespace stapes {
@@ -10,16 +9,22 @@ namespace stapes {
 // Clips and their texts, packed.
 struct PackedBatch {
   std::vector<int32_t> frames;  // of each clip
-  std::vector<float> features;  // [frames, encoder width]
+  std::vector<float> features;  // [frames, feature width]
+  std::vector<float> prosody;
   std::vector<int32_t> tokens;  // of each text
   std::vector<int32_t> targets;
   std::vector<int32_t> dropout_keys;  // one for each clip
+  std::vector<int32_t> factors;       // [clips, factors]: the class of each, or -1 where it is not known
 };
 
 struct LearnerSettings {
   int32_t start_token = 0;
   float dropout = 0;
   AdamWSettings optimizer;
+  float adapter_dropout = 0;
+  std::vector<int> factor_classes;
+  float factor_weight = 0;  // in the gradient, a clip's factor counts as this many tokens
+  bool recompute = false;
 };
 
 class Learner {
@@ -27,11 +32,12 @@ class Learner {
   // Each is one flat f32 array in which every trained weight has the same place.
   enum class State : uint8_t { weights, first_moment, second_moment, gradient };
 
-  Learner(const Model& decoder, const CrossAttentionAdapter& adapter, const LearnerSettings& settings);
+  Learner(const Model& decoder, const Adapter& adapter, LearnerSettings settings);
 
   void initialize(uint64_t seed);
 
-  // Adds the gradient of the batch's summed loss, divided by `tokens`, to the step's gradient. Gives that share.
+  // Adds the gradient of the batch's summed loss, divided by `tokens`, to the step's gradient. Gives that share,
+  // without the factors' part.
   double accumulate(const PackedBatch& batch, int64_t tokens);
   void discard_gradient() { has_gradient_ = false; }
   // Applies the step's gradient and gives its norm before clipping. Steps count from 1.
@@ -43,7 +49,8 @@ class Learner {
   void write(State state, std::span<const float> flat);
   // The named matrices within a flat array.
   std::map<std::string, Matrix> unflatten(std::span<const float> flat) const;
-  // A flat array from a file that has those matrices, each with the prefix before its name.
+  // A flat array from a file that has those matrices, each with the prefix before its name. An adapter has no
+  // factor heads, so from one they are zeros.
   std::vector<float> flatten(const ModelFile& file, const std::string& prefix = "") const;
 
   const Weights& weights() const { return weights_; }
@@ -55,11 +62,14 @@ class Learner {
   Matrix flat(const Buffer& buffer) const { return {buffer.get(), DType::f32, 1, flat_size_}; }
   const Buffer& buffer(State state) const { return state_.at(static_cast<size_t>(state)); }
   Buffer allocate_zeros() const;
+  void lay_out_rows(const PackedBatch& batch);
+  void feed_factors(const PackedBatch& batch, float scale);
   std::vector<float> run(Program& program, const PackedBatch& batch);
 
   Backend& backend_;
-  const CrossAttentionAdapter& adapter_;
+  const Adapter& adapter_;
   LearnerSettings settings_;
+  Program backward_;
   std::vector<WeightSpec> specs_;
   std::vector<int64_t> offsets_;
   int64_t flat_size_ = 0;
@@ -67,13 +77,13 @@ class Learner {
   Buffer extra_gradient_;  // for a step's second and later batches
   bool has_gradient_ = false;
   Weights weights_;
-  Program backward_;
   Program forward_;
   Program sum_;
   Program update_;
   // Inputs that the programs read from the host.
-  std::vector<int32_t> inputs_, positions_;
-  std::vector<float> frame_positions_, loss_scale_;
+  AdapterFeed feed_;
+  std::vector<int32_t> row_counts_, inputs_, prefix_rows_, positions_, scored_rows_, factor_classes_;
+  std::vector<float> loss_scale_, factor_scales_;
 };
 
 }  // namespace stapes

@@ -7,16 +7,20 @@
 
 #include "data/manifest.h"
 #include "kernels/types.h"
+#include "models/adapters/shape.h"
 #include "tasks/decoding/search_settings.h"
 
 namespace stapes {
 
+enum class Recipe : uint8_t { translate, style };
+
 struct BatchLimits {
   int clips = 16;
-  int frames = 8000;  // of the encoder, at 50 a second; a longer clip is a batch of its own
+  int frames = 8000;  // of the encoder; a longer clip is a batch of its own
 };
 
 struct TrainOptions {
+  Recipe recipe = Recipe::translate;
   std::string encoder;
   std::string decoder;
   std::filesystem::path train;
@@ -34,9 +38,14 @@ struct TrainOptions {
   std::optional<double> minutes;
 
   // The adapter's shape. With `init` they default to that adapter's.
+  std::optional<AdapterKind> adapter;
   std::optional<int> layer;
+  std::optional<bool> mix_layers;
   std::optional<int> pool;
   std::optional<bool> positions;
+  std::optional<ProsodyInput> prosody;
+  std::optional<bool> attend_frames;
+  std::map<std::string, int> sizes;  // by the keys of kAdapterSizes
 
   std::optional<double> crop_s;
   bool lowercase = false;
@@ -46,7 +55,10 @@ struct TrainOptions {
   std::optional<float> learning_rate;
   std::optional<int64_t> warmup;
   AdamWSettings optimizer{.beta2 = 0.98F, .weight_decay = 0.01F};
-  float dropout = 0.1F;
+  std::optional<float> dropout;
+  float adapter_dropout = 0;
+  std::optional<float> factor_weight;
+  std::optional<bool> recompute;
   float mask = 0.2F;  // the share of the encoder's channels hidden from a clip in each step
   uint64_t seed = 0;
 

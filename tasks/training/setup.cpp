@@ -5,24 +5,14 @@
 #include "data/text.h"
 #include "runtime/error.h"
 #include "runtime/files/hasher.h"
-#include "tasks/embed.h"
 #include "tasks/generate.h"
 #include "tasks/outputs.h"
+#include "tasks/training/recipe.h"
 
 namespace stapes {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr int kDefaultPool = 2;
-
-// The top of an encoder is fitted to its own training task, and keeps less of what was said than the layers below.
-int default_layer(const TransformerConfig& encoder) { return (encoder.layers + 1) / 2; }
-
-// An Adam step moves a layer's output in proportion to its width.
-float default_learning_rate(const TransformerConfig& decoder) {
-  return std::min(1e-2F, 3e-4F * 768 / static_cast<float>(decoder.width));
-}
 
 TrainingFiles claim_files(const TrainOptions& options, const TrainingSetup& setup) {
   TrainingFiles files(options.output);
@@ -48,24 +38,9 @@ std::vector<Row> read_rows(const fs::path& path, ManifestOptions options) {
   return read_manifest(path, options);
 }
 
-AdapterShape choose_shape(const TrainOptions& options, const Model& encoder,
-                          const std::optional<AdapterShape>& inherited) {
-  const TransformerConfig& config = encoder.encoder().transformer;
-  AdapterShape shape = inherited.value_or(AdapterShape{config.width, default_layer(config), kDefaultPool});
-  shape.encoder_layer = resolve_layer(encoder, options.layer.value_or(shape.encoder_layer));
-
-  shape.pool = options.pool.value_or(shape.pool);
-  shape.positions = options.positions.value_or(shape.positions);
-  if (inherited && shape != *inherited) {
-    fail<UsageError>("{} has --layer {}, --pool {} and --positions {}, which --init cannot change",
-                     options.init.string(), inherited->encoder_layer, inherited->pool, inherited->positions);
-  }
-  return shape;
-}
-
 AdapterInfo describe_adapter(const TrainOptions& options, const TrainingSetup& setup) {
   std::optional<AdapterShape> shape;
-  SearchSettings search{.kind = SearchKind::beam, .beams = 5, .max_tokens = 32};
+  SearchSettings search = default_search(options.recipe);
   if (setup.init) {
     const AdapterInfo init = AdapterInfo::read(*setup.init);
     require_base(*setup.init, init.encoder, "encoder", setup.encoder);
@@ -74,19 +49,24 @@ AdapterInfo describe_adapter(const TrainOptions& options, const TrainingSetup& s
     search = init.search;
   }
   search.end_tokens = end_tokens_of(setup.decoder, *setup.tokenizer);
-  return {.shape = choose_shape(options, setup.encoder, shape),
+  return {.shape = choose_shape(options, setup.encoder, setup.decoder, shape),
           .encoder = BaseReference::to(setup.encoder.file()),
           .decoder = BaseReference::to(setup.decoder.file()),
           .start_token = start_token_of(setup.decoder, *setup.tokenizer),
-          .search = override_with(search, options.search)};
+          .search = override_with(search, options.search),
+          .factors = options.recipe == Recipe::style ? std::optional(factor_values(setup.train_rows)) : std::nullopt};
 }
 
-std::vector<int32_t> make_target(std::string_view text, const TrainOptions& options, const TrainingSetup& setup) {
+std::vector<int32_t> make_target(std::string_view text, int32_t frames, const TrainOptions& options,
+                                 const TrainingSetup& setup) {
   const TextDecoder& decoder = setup.decoder.decoder();
   std::vector<int32_t> tokens = adapter_tokens(*setup.tokenizer, options.lowercase ? lower_case(text) : text);
   tokens.push_back(setup.info.search.end_tokens.front());
-  if (std::ssize(tokens) > decoder.max_positions) {
-    fail("the text has {} tokens, but the decoder reads at most {}", tokens.size(), decoder.max_positions);
+  const int pool = setup.info.shape.pool;
+  const int32_t prefix = setup.adapter->prefix_rows((frames + pool - 1) / pool);
+  if (std::ssize(tokens) + prefix > decoder.max_positions) {
+    fail("the text has {} tokens{}, but the decoder reads at most {}", tokens.size(),
+         prefix > 0 ? fmt::format(" after a prefix of {}", prefix) : "", decoder.max_positions);
   }
   if (std::ranges::max(tokens) >= decoder.vocabulary) {
     fail("the text has the token {}, but the decoder's vocabulary has only {}", std::ranges::max(tokens),
@@ -95,10 +75,22 @@ std::vector<int32_t> make_target(std::string_view text, const TrainOptions& opti
   return tokens;
 }
 
+std::vector<int32_t> classes_of(const Row& row, const FactorValues& known) {
+  const Factors factors = factors_of(row, known);
+  std::vector<int32_t> classes;
+  for (const auto& [name, values] : known) {
+    const auto value = std::ranges::find(values, value_of(factors, name).value_or(""));
+    classes.push_back(value == values.end() ? -1 : static_cast<int32_t>(value - values.begin()));
+  }
+  return classes;
+}
+
 std::string hash_of(std::span<const Example> examples) {
   Hasher hasher;
   for (const Example& example : examples) {
     hasher.field(example.sound_hash);
+    if (!example.prosody.empty()) hasher.field(bytes_of(std::span(example.prosody)));
+    if (!example.factors.empty()) hasher.field(bytes_of(std::span(example.factors)));
     for (const std::vector<int32_t>& target : example.targets) hasher.field(bytes_of(std::span(target)));
   }
   return hasher.hex();
@@ -107,31 +99,34 @@ std::string hash_of(std::span<const Example> examples) {
 RunSettings settings_of(const TrainOptions& o, const TrainingSetup& setup) {
   const auto text = [](const auto& value) { return fmt::format("{}", value); };
   const auto or_default = [&](const auto& value) { return value ? text(*value) : "not given"; };
-  const AdapterShape& shape = setup.info.shape;
-  return {{"the encoder, its --type or the --device", setup.encoder.fingerprint()},
-          {"the decoder, its --type or the --device", setup.decoder.fingerprint()},
-          {"the training data", hash_of(setup.train)},
-          {"the dev data", hash_of(setup.dev)},
-          {"--init", setup.init ? Hasher().update(setup.init->mapping().bytes()).hex() : "not given"},
-          {"--steps", or_default(o.steps)},
-          {"--epochs", or_default(o.epochs)},
-          {"--minutes", or_default(o.minutes)},
-          {"--layer", text(shape.encoder_layer)},
-          {"--pool", text(shape.pool)},
-          {"--positions", text(shape.positions)},
-          {"--batch", text(o.batch.clips)},
-          {"--batch-frames", text(o.batch.frames)},
-          {"--accumulate", text(o.accumulate)},
-          {"--learning-rate", text(setup.learning_rate)},
-          {"--warmup", or_default(o.warmup)},
-          {"--beta2", text(o.optimizer.beta2)},
-          {"--weight-decay", text(o.optimizer.weight_decay)},
-          {"--clip-norm", text(o.optimizer.max_norm)},
-          {"--dropout", text(o.dropout)},
-          {"--mask", text(o.mask)},
-          {"--seed", text(o.seed)},
-          {"--eval-every", or_default(o.eval_every)},
-          {"--patience", or_default(o.patience)}};
+  RunSettings settings = {{"the encoder, its --type or the --device", setup.encoder.fingerprint()},
+                          {"the decoder, its --type or the --device", setup.decoder.fingerprint()},
+                          {"the training data", hash_of(setup.train)},
+                          {"the dev data", hash_of(setup.dev)},
+                          {"--init", setup.init ? Hasher().update(setup.init->mapping().bytes()).hex() : "not given"},
+                          {"--steps", or_default(o.steps)},
+                          {"--epochs", or_default(o.epochs)},
+                          {"--minutes", or_default(o.minutes)},
+
+                          {"--batch", text(o.batch.clips)},
+                          {"--batch-frames", text(o.batch.frames)},
+                          {"--accumulate", text(o.accumulate)},
+                          {"--learning-rate", text(setup.learning_rate)},
+                          {"--warmup", or_default(o.warmup)},
+                          {"--beta2", text(o.optimizer.beta2)},
+                          {"--weight-decay", text(o.optimizer.weight_decay)},
+                          {"--clip-norm", text(o.optimizer.max_norm)},
+                          {"--dropout", text(setup.learner.dropout)},
+                          {"--mask", text(o.mask)},
+                          {"--seed", text(o.seed)},
+                          {"--eval-every", or_default(o.eval_every)},
+                          {"--patience", or_default(o.patience)}};
+  settings.merge(as_flags(setup.info.shape));
+  if (o.recipe == Recipe::style) settings["--recipe"] = "style";
+  if (o.adapter_dropout > 0) settings["--adapter-dropout"] = text(o.adapter_dropout);
+  if (setup.learner.factor_weight > 0) settings["--factor-weight"] = text(setup.learner.factor_weight);
+  if (setup.learner.recompute) settings["--recompute"] = "true";
+  return settings;
 }
 
 }  // namespace
@@ -152,18 +147,26 @@ TrainingSetup::TrainingSetup(const Context& context, const TrainOptions& options
       init(options.init.empty() ? std::nullopt : std::optional(ModelFile(options.init, FileKind::adapter))),
       encoder(context, options.encoder),
       decoder(context, options.decoder),
-      reader(encoder, context.threads, options.crop_s),
       tokenizer(tokenizer_of(decoder.file())),
       info(describe_adapter(options, *this)),
-      learning_rate(options.learning_rate.value_or(default_learning_rate(decoder.decoder().transformer))) {
+      adapter(Adapter::make(info.shape, decoder.decoder().transformer)),
+      reader(encoder, context.threads, info.shape.prosody, options.crop_s),
+      learning_rate(choose_learning_rate(options, info.shape, decoder.decoder().transformer)),
+      learner(choose_learner_settings(options, decoder.decoder().transformer)) {
+  learner.start_token = info.start_token;
+  const FactorValues heads = learner.factor_weight > 0 ? factor_values(train_rows) : FactorValues();
+  for (const auto& [name, values] : heads) learner.factor_classes.push_back(static_cast<int>(values.size()));
+
   const size_t train_count = train_rows.size();
   std::ranges::move(dev_rows, std::back_inserter(train_rows));
   train = prepare_examples(
       std::move(train_rows), reader, encoder.encoder(),
-      [&](std::string_view text) { return make_target(text, options, *this); }, context.reporter);
+      [&](std::string_view text, int32_t frames) { return make_target(text, frames, options, *this); },
+      context.reporter);
 
   size_t longest = 0;
-  for (const Example& example : train) {
+  for (Example& example : train) {
+    if (!heads.empty()) example.factors = classes_of(example.row, heads);
     for (const std::vector<int32_t>& target : example.targets) longest = std::max(longest, target.size());
   }
   info.search.max_tokens =
@@ -171,7 +174,8 @@ TrainingSetup::TrainingSetup(const Context& context, const TrainOptions& options
 
   std::move(train.begin() + static_cast<ptrdiff_t>(train_count), train.end(), std::back_inserter(dev));
   train.resize(train_count);
-  if (dev.empty()) dev = hold_out(train, Random(0));  // the same clips for every seed, so that runs compare
+  // The same clips for every seed, so that runs compare. A voice that was trained on would give its style away.
+  if (dev.empty()) dev = hold_out(train, Random(0), /*by_speaker=*/options.recipe == Recipe::style);
   settings = settings_of(options, *this);
 }
 

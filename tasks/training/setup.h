@@ -22,10 +22,12 @@ struct TrainingSetup {
   std::optional<ModelFile> init;
   Model encoder;
   Model decoder;
-  ClipReader reader;
   std::unique_ptr<Tokenizer> tokenizer;
   AdapterInfo info;
+  std::unique_ptr<const Adapter> adapter;
+  ClipReader reader;
   float learning_rate;
+  LearnerSettings learner;
   std::vector<Example> train, dev;
   RunSettings settings;
 };

@@ -6,6 +6,7 @@
 #include "runtime/error.h"
 #include "tasks/stopwatch.h"
 #include "tasks/training/forecast.h"
+#include "tasks/training/loss_graph.h"
 #include "tasks/training/setup.h"
 #include "tasks/training/training_log.h"
 
@@ -23,9 +24,9 @@ class Trainer {
       : reporter_(context.reporter),
         options_(options),
         setup_(context, options),
-        adapter_(setup_.info.shape, setup_.decoder.decoder().transformer),
+
         features_(setup_.encoder, setup_.reader, setup_.info.shape, setup_.train, options.cache_gb),
-        learner_(setup_.decoder, adapter_, {setup_.info.start_token, options.dropout, options.optimizer}),
+        learner_(setup_.decoder, *setup_.adapter, setup_.learner),
         dev_(setup_.dev, options.batch, features_, learner_),
         epoch_(plan_epoch(0)),
         schedule_(options, setup_.learning_rate, std::ssize(epoch_), dev_.batches()) {}
@@ -66,7 +67,8 @@ class Trainer {
   }
 
   void save_adapter(std::vector<float> flat) {
-    const std::map<std::string, Matrix> weights = learner_.unflatten({flat.data(), flat.size()});
+    std::map<std::string, Matrix> weights = learner_.unflatten({flat.data(), flat.size()});
+    std::erase_if(weights, [](const auto& weight) { return is_factor_head(weight.first); });
     features_.scale().fold(weights.at("projection.weight"), weights.at("projection.bias"));
     Metadata metadata = setup_.info.metadata();
     metadata["training"] = dump(setup_.settings);
@@ -194,9 +196,10 @@ class Trainer {
   }
 
   TrainResult score(int64_t steps, int64_t best_step) {
-    const ListeningCheck check = dev_.check_listening(setup_.decoder, adapter_, setup_.info, *setup_.tokenizer);
+    const ListeningCheck check = dev_.check_listening(setup_.decoder, *setup_.adapter, setup_.info, *setup_.tokenizer);
     const auto report = [&](std::string_view audio, const DevScore& s) {
-      reporter_.note(fmt::format("dev with {:15} loss {:.3f}, WER {:.1f}%, BLEU {:.1f}", audio, s.loss, s.wer, s.bleu));
+      reporter_.note(fmt::format("dev with {:15} loss {:.3f}, WER {:.1f}%, BLEU {:.1f}{}", audio, s.loss, s.wer, s.bleu,
+                                 s.factors ? fmt::format(", factors right {:.1f}%", *s.factors) : ""));
     };
     report("its own audio:", check.right);
     if (check.shuffled) report("shuffled audio:", *check.shuffled);
@@ -214,7 +217,7 @@ class Trainer {
   Reporter& reporter_;
   const TrainOptions& options_;
   TrainingSetup setup_;
-  CrossAttentionAdapter adapter_;
+
   FeatureSource features_;
   Learner learner_;
   DevSet dev_;
@@ -231,7 +234,11 @@ class Trainer {
 TrainResult train(const Context& context, const TrainOptions& options) { return Trainer(context, options).run(); }
 
 std::string to_json(const TrainResult& result) {
-  const auto scores = [](const DevScore& s) { return Json{{"loss", s.loss}, {"wer", s.wer}, {"bleu", s.bleu}}; };
+  const auto scores = [](const DevScore& s) {
+    Json json = {{"loss", s.loss}, {"wer", s.wer}, {"bleu", s.bleu}};
+    if (s.factors) json["factors"] = *s.factors;
+    return json;
+  };
   Json json = {{"steps", result.steps}, {"best_step", result.best_step}, {"dev", scores(result.dev.right)}};
   if (result.dev.shuffled) {
     json["shuffled"] = scores(*result.dev.shuffled);

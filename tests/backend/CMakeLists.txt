@@ -4,6 +4,7 @@ add_library(stapes_backend_suite OBJECT
   op_case.cpp
   op_cases.cpp
   op_test.cpp
+  prefix_adapter_test.cpp
   scan_test.cpp
   scheduler_test.cpp
   tiny_models.cpp)

@@ -6,15 +6,6 @@ namespace {
 
 class LearnerTest : public TinyAdapterTest {
  protected:
-  void expect_pytorch_gradients(const Learner& learner, double tolerance) const {
-    const std::vector<float> flat = learner.read(Learner::State::gradient);
-    for (const auto& [name, gradient] : learner.unflatten(flat)) {
-      EXPECT_TRUE(is_close({gradient.f32(), static_cast<size_t>(gradient.size())}, expected_.get("gradient." + name),
-                           tolerance))
-          << name;
-    }
-  }
-
   std::string frozen_bytes() const {
     std::string bytes;
     for (const auto& [name, stored] : decoder_->file().matrices()) {
@@ -26,12 +17,20 @@ class LearnerTest : public TinyAdapterTest {
   }
 };
 
-constexpr int64_t kTokens = 5 + 9 + 1 + 3;
-
 TEST_F(LearnerTest, GradientsMatchPyTorch) {
   const std::unique_ptr<Learner> learner = make_learner();
-  EXPECT_NEAR(learner->accumulate(batch_of({0, 1, 2, 3}), kTokens), expected_.get("loss")[0], 1e-4);
+  EXPECT_NEAR(learner->accumulate(batch_of({0, 1, 2, 3}), kTokens), expected_->get("loss")[0], 1e-4);
   expect_pytorch_gradients(*learner, 1e-4);
+}
+
+TEST_F(LearnerTest, RecomputationKeepsTheGradientAndSavesMemory) {
+  settings_.dropout = 0.3F;
+  const std::unique_ptr<Learner> plain = make_learner();
+  settings_.recompute = true;
+  const std::unique_ptr<Learner> lean = make_learner();
+  for (Learner* learner : {plain.get(), lean.get()}) learner->accumulate(batch_of({0, 1, 2, 3}), kTokens);
+  EXPECT_TRUE(is_close(lean->read(Learner::State::gradient), plain->read(Learner::State::gradient), 1e-5));
+  EXPECT_LT(lean->arena_bytes(), plain->arena_bytes());
 }
 
 TEST_F(LearnerTest, AccumulatedBatchesGiveTheGradientOfOne) {
@@ -54,7 +53,7 @@ TEST_F(LearnerTest, FiftyStepsFollowPyTorchAndLeaveTheBaseAlone) {
   const std::string before = frozen_bytes();
   const std::unique_ptr<Learner> learner = make_learner();
   const std::array batches = {batch_of({0, 1}), batch_of({2, 3})};
-  const std::vector<float> losses = expected_.get("training_losses");
+  const std::vector<float> losses = expected_->get("training_losses");
   ASSERT_EQ(losses.size(), 50U);
   for (size_t step = 0; step < losses.size(); ++step) {
     const PackedBatch& batch = batches.at(step % 2);
@@ -66,7 +65,8 @@ TEST_F(LearnerTest, FiftyStepsFollowPyTorchAndLeaveTheBaseAlone) {
 }
 
 TEST_F(LearnerTest, DropoutFollowsTheClipAndNotTheBatch) {
-  const std::unique_ptr<Learner> learner = make_learner(0.3F);
+  settings_.dropout = 0.3F;
+  const std::unique_ptr<Learner> learner = make_learner();
   const double together = learner->accumulate(batch_of({0, 3}), 1);
   const double apart = learner->accumulate(batch_of({3}), 1) + learner->accumulate(batch_of({0}), 1);
   EXPECT_NEAR(together, apart, 1e-5 * together);

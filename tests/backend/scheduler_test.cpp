@@ -4,7 +4,6 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
-#include <deque>
 #include <nlohmann/json.hpp>
 
 #include "tests/backend/tiny_adapter.h"
@@ -17,43 +16,12 @@ using Tokens = std::vector<int32_t>;
 
 class SchedulerTest : public TinyAdapterTest {
  protected:
-  static json cases(const std::string& name) {
-    return json::parse(read_bytes(fixture("reference/tasks/" + name + ".json")));
-  }
-
-  const Decoded& admit(Scheduler& scheduler, DecodeRequest request, const std::vector<float>& features = {}) {
-    Decoded& result = results_.emplace_back();
-    request.on_done = [&result](Decoded decoded) { result = std::move(decoded); };
-    const Buffer on_device =
-        features.empty() ? nullptr : backend().share(features.data(), features.size() * sizeof(float));
-    scheduler.admit({request}, {.data = on_device.get(), .cols = kEncoderWidth});
-    backend().synchronize();
-    return result;
-  }
-
-  const Decoded& admit_clip(Scheduler& scheduler, const json& reference, const Weights& adapter) {
-    const PackedBatch clip = batch_of({reference["clip"].get<int>()});
-    return admit(scheduler,
-                 {.prompt = {kEndToken},
-                  .settings = read_search_settings(reference["config"], 1),
-                  .adapter = &adapter,
-                  .frames = clip.frames[0]},
-                 clip.features);
-  }
-
   Tokens decode_alone(const json& reference, const Weights& adapter) {
-    Scheduler scheduler(*decoder_, &*adapter_);
+    Scheduler scheduler(*decoder_, adapter_.get());
     const Decoded& result = admit_clip(scheduler, reference, adapter);
     finish(scheduler);
     return result.hypothesis.tokens;
   }
-
-  static void finish(Scheduler& scheduler) {
-    while (scheduler.active() > 0) scheduler.step();
-    EXPECT_EQ(scheduler.cache().used(), 0);
-  }
-
-  std::deque<Decoded> results_;
 };
 
 TEST_F(SchedulerTest, EverySearchGivesTheTokensOfTransformers) {
@@ -69,22 +37,8 @@ TEST_F(SchedulerTest, EverySearchGivesTheTokensOfTransformers) {
   }
 }
 
-// Each new request also grows the cache under the ones in flight.
 TEST_F(SchedulerTest, RequestsAdmittedMidDecodeGiveTheTokensOfTransformers) {
-  const json references = cases("adapter_searches");
-  const std::unique_ptr<Learner> learner = make_learner();
-  Scheduler scheduler(*decoder_, &*adapter_);
-  size_t most_active = 0;
-  for (const json& reference : references) {
-    admit_clip(scheduler, reference, learner->weights());
-    most_active = std::max(most_active, scheduler.active());
-    scheduler.step();
-  }
-  finish(scheduler);
-  EXPECT_GE(most_active, 4U);
-  for (size_t i = 0; i < references.size(); ++i) {
-    EXPECT_EQ(results_[i].hypothesis.tokens, references[i]["tokens"].get<Tokens>()) << references[i];
-  }
+  expect_reference_tokens_when_admitted_mid_decode(cases("adapter_searches"));
 }
 
 TEST_F(SchedulerTest, TwoAdaptersShareOneStep) {
@@ -93,7 +47,7 @@ TEST_F(SchedulerTest, TwoAdaptersShareOneStep) {
   const json references = cases("adapter_searches");
   const std::array<json, 2> clips = {references[1], references[6]};  // one beam search, one greedy
 
-  Scheduler scheduler(*decoder_, &*adapter_);
+  Scheduler scheduler(*decoder_, adapter_.get());
   for (size_t i = 0; i < 4; ++i) admit_clip(scheduler, clips.at(i / 2), learners.at(i % 2)->weights());
   ASSERT_EQ(scheduler.active(), 4U);
   finish(scheduler);
@@ -108,7 +62,7 @@ TEST_F(SchedulerTest, NanFailsOnlyItsOwnRequest) {
   const std::array learners = {make_learner(), make_learner()};
   learners[1]->write(Learner::State::weights, std::vector<float>(learners[1]->flat_size(), NAN));
   const json reference = cases("adapter_searches")[1];
-  Scheduler scheduler(*decoder_, &*adapter_);
+  Scheduler scheduler(*decoder_, adapter_.get());
   const Decoded& sound = admit_clip(scheduler, reference, learners[0]->weights());
   const Decoded& broken = admit_clip(scheduler, reference, learners[1]->weights());
   finish(scheduler);

@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "convert/convert.h"
+#include "models/adapters/cross_attention.h"
 #include "runtime/cpu/cpu_backend.h"
 #include "tasks/decoding/scheduler.h"
 #include "tasks/training/learner.h"

@@ -53,7 +53,7 @@ TEST(HoldOut, KeepsTheClipsOfOneImageTogether) {
 
 TEST(FeatureScale, FoldsIntoTheProjection) {
   const Features raw{2, 3, {101, 0, 7, 103, 8, 7}};
-  const FeatureScale scale({&raw, 1});
+  const FeatureScale scale({&raw, 1}, raw.width);
   Features standardized = raw;
   scale.standardize(standardized, 0, Random(0));
   EXPECT_TRUE(is_close(standardized.values, std::array<float, 6>{-1, -1, 0, 1, 1, 0}, 1e-6));
