@@ -1,7 +1,7 @@
 // How much of each factor a linear classifier can read from an adapter's speech vector. See docs/probing.md.
 #pragma once
 
-#include "tasks/transcriber.h"
+#include "tasks/speech_vectors.h"
 
 namespace stapes {
 
@@ -20,5 +20,14 @@ struct ProbeResult {
 // The caller has claimed the plot's path.
 ProbeResult probe(const Context& context, std::span<const Row> train, std::span<const Row> test,
                   const ProbeOptions& options);
+
+// What a probe asks of an adapter, for each row.
+struct ProbedAdapter {
+  std::function<std::vector<SpeechVector>(std::span<const Row>)> vectors;
+  std::function<std::vector<Transcript>(std::span<const Row>)> captions;
+};
+
+ProbeResult probe(const ProbedAdapter& adapter, std::span<const Row> train, std::span<const Row> test,
+                  const ProbeOptions& options, Reporter& reporter, int threads);
 
 }  // namespace stapes

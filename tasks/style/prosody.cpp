@@ -8,6 +8,8 @@
 #include <numbers>
 #include <vector>
 
+#include "tasks/style/lane_sums.h"
+
 namespace stapes {
 namespace {
 
@@ -33,25 +35,7 @@ constexpr double kFaintDipDb = 1, kClearDipDb = 6;
 constexpr double kFaintPeakDb = -24, kClearPeakDb = -18;
 constexpr double kSyllablesPerPeak = 1.14;  // neighbouring syllables often share a peak
 
-constexpr int kLanes = 8;
-
 double power_ratio(double db) { return std::pow(10.0, db / 10); }
-
-// Independent partial sums, which the compiler may keep in vectors without reordering any addition.
-template <class Term>
-float sum_of(int count, const Term& term) {
-  std::array<float, kLanes> sums{};
-  int i = 0;
-  for (; i + kLanes <= count; i += kLanes) {
-    for (int lane = 0; lane < kLanes; ++lane) sums[lane] += term(i + lane);
-  }
-  for (; i < count; ++i) sums[0] += term(i);
-  return ((sums[0] + sums[4]) + (sums[1] + sums[5])) + ((sums[2] + sums[6]) + (sums[3] + sums[7]));
-}
-
-float dot(const float* a, const float* b, int count) {
-  return sum_of(count, [&](int i) { return a[i] * b[i]; });
-}
 
 struct Framing {
   int decimation;

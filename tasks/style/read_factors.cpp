@@ -235,6 +235,8 @@ class VoiceReader {
   size_t own_noun() const {
     size_t noun = at_ + 1;
     while (word(noun).aspect == Aspect::gender && !subject_waits()) ++noun;
+    const bool has_adjective = is(word(noun), Role::unknown, Role::taken) && word(noun + 1).text == "voice";
+    if (has_adjective && word(at_).level != Level::normal && !subject_waits()) ++noun;  // "a low angry voice"
     if (word(noun).text == "in" && !subject_waits()) ++noun;
     if (!is(word(noun), Role::noun) || (noun > at_ + 1 && word(noun).aspect == Aspect::speech)) return 0;
     // In "pitch high volume low", each level follows its noun.

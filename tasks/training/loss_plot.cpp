@@ -3,15 +3,14 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <vector>
 
+#include "tasks/svg_chart.h"
+
 namespace stapes {
 namespace {
-
-constexpr double kLeft = 64, kRight = 700, kTop = 40, kBottom = 370;
-constexpr const char* kTrainColour = "#4878a8";
-constexpr const char* kDevColour = "#d1600f";
 
 double log_loss(double loss) { return std::log10(std::max(loss, 1e-6)); }
 
@@ -27,66 +26,46 @@ std::vector<LossPoint> smoothed(std::span<const LossPoint> points) {
   return means;
 }
 
-struct Scale {
-  double last_step = 1;
-  double low = INFINITY;  // powers of ten
-  double high = -INFINITY;
+SvgChart::Point on_chart(const LossPoint& point) { return {point.step, log_loss(point.loss)}; }
 
-  void include(const LossPoint& point) {
-    last_step = std::max(last_step, point.step);
-    low = std::min(low, std::floor(log_loss(point.loss)));
-    high = std::max(high, std::floor(log_loss(point.loss)) + 1);
-  }
-  double x(double step) const { return kLeft + (kRight - kLeft) * step / last_step; }
-  double y(double loss) const { return kBottom - (kBottom - kTop) * (log_loss(loss) - low) / (high - low); }
-};
-
-std::string label(double x, double y, std::string_view anchor, std::string_view text,
-                  std::string_view colour = "#333") {
-  return fmt::format(R"(<text x="{:.1f}" y="{:.1f}" text-anchor="{}" fill="{}">{}</text>)", x, y, anchor, colour,
-                     text) +
-         '\n';
-}
-
-std::string curve(const Scale& scale, std::span<const LossPoint> points, std::string_view colour) {
-  std::string path;
-  for (const LossPoint& point : points) path += fmt::format("{:.1f},{:.1f} ", scale.x(point.step), scale.y(point.loss));
-  return fmt::format(R"(<polyline points="{}" fill="none" stroke="{}" stroke-width="1.5"/>)", path, colour) + '\n';
+std::vector<SvgChart::Point> curve_of(std::span<const LossPoint> points) {
+  std::vector<SvgChart::Point> curve(points.size());
+  std::ranges::transform(points, curve.begin(), on_chart);
+  return curve;
 }
 
 }  // namespace
 
 std::string loss_plot_svg(std::span<const LossPoint> train, std::span<const LossPoint> dev) {
-  const std::vector<LossPoint> means = smoothed(train);
-  Scale scale;
-  for (const LossPoint& point : means) scale.include(point);
-  for (const LossPoint& point : dev) scale.include(point);
+  const std::array curves = {curve_of(smoothed(train)), curve_of(dev)};
+  double last_step = 1;
+  double low = INFINITY, high = -INFINITY;  // powers of ten
+  for (const auto& curve : curves) {
+    for (const SvgChart::Point& point : curve) {
+      last_step = std::max(last_step, point.x);
+      low = std::min(low, std::floor(point.y));
+      high = std::max(high, std::floor(point.y) + 1);
+    }
+  }
 
-  std::string svg =
-      R"(<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 730 420" font-family="sans-serif" font-size="13">)"
-      "\n"
-      R"(<rect width="730" height="420" fill="white"/>)"
-      "\n";
-  for (int power = static_cast<int>(std::min(scale.low, 99.0)); power <= scale.high; ++power) {
-    const double loss = std::pow(10.0, power);
-    svg += curve(scale, {{{0, loss}, {scale.last_step, loss}}}, "#e2e2e2");
-    svg += label(kLeft - 8, scale.y(loss) + 4, "end", fmt::format("{:g}", loss));
+  SvgChart chart({"step", 0, last_step}, {"loss for each token", low, high});
+  for (int power = static_cast<int>(std::min(low, 99.0)); power <= high; ++power) {
+    chart.y_tick(power, fmt::format("{:g}", std::pow(10.0, power)));
   }
-  const double magnitude = std::pow(10.0, std::floor(std::log10(scale.last_step)));
-  const auto tick = static_cast<int64_t>(std::max(1.0, scale.last_step < 3 * magnitude ? magnitude / 2 : magnitude));
-  for (int64_t step = 0; step <= static_cast<int64_t>(scale.last_step); step += tick) {
-    svg += label(scale.x(static_cast<double>(step)), kBottom + 20, "middle", std::to_string(step));
+  const double magnitude = std::pow(10.0, std::floor(std::log10(last_step)));
+  const auto tick = static_cast<int64_t>(std::max(1.0, last_step < 3 * magnitude ? magnitude / 2 : magnitude));
+  for (int64_t step = 0; step <= static_cast<int64_t>(last_step); step += tick) {
+    chart.x_tick(static_cast<double>(step), std::to_string(step));
   }
-  svg += label((kLeft + kRight) / 2, kBottom + 42, "middle", "step") + label(kLeft, 24, "start", "loss for each token");
-  svg += curve(scale, means, kTrainColour) + label(kRight - 230, 24, "end", "train", kTrainColour);
+  chart.line(curves[0], SvgChart::kBlue);
   if (!dev.empty()) {
     const LossPoint best = std::ranges::min(dev, {}, &LossPoint::loss);
-    svg += curve(scale, dev, kDevColour);
-    svg += fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" r="4" fill="{}"/>)", scale.x(best.step), scale.y(best.loss),
-                       kDevColour);
-    svg += label(kRight, 24, "end", fmt::format("dev: best {:.3f} at step {}", best.loss, best.step), kDevColour);
+    chart.line(curves[1], SvgChart::kOrange);
+    chart.dot(on_chart(best), SvgChart::kOrange);
+    chart.legend(fmt::format("dev: best {:.3f} at step {}", best.loss, best.step), SvgChart::kOrange);
   }
-  return svg + "</svg>\n";
+  chart.legend("train", SvgChart::kBlue);
+  return chart.svg();
 }
 
 }  // namespace stapes
