@@ -66,7 +66,8 @@ std::vector<std::string> DevSet::decode(std::span<const Pick> picks, const Model
                           .on_done = on_done});
     }
     const Buffer features = decoder.backend().share(packed.features.data(), packed.features.size() * sizeof(float));
-    scheduler.admit(std::move(requests), {.data = features.get(), .cols = info.shape.feature_width()});
+    const int64_t width = info.shape.feature_width();
+    scheduler.admit(std::move(requests), {features.get(), DType::f32, std::ssize(packed.features) / width, width});
     decoder.backend().synchronize();
     while (scheduler.active() > batch.size()) scheduler.step();
   }

@@ -72,7 +72,7 @@ class TinyAdapterTest : public TinyModelTest {
     request.on_done = [&result](Decoded decoded) { result = std::move(decoded); };
     const Buffer on_device =
         features.empty() ? nullptr : backend().share(features.data(), features.size() * sizeof(float));
-    scheduler.admit({request}, {.data = on_device.get(), .cols = shape_.feature_width()});
+    scheduler.admit({request}, {.data = on_device.get(), .rows = request.frames, .cols = shape_.feature_width()});
     backend().synchronize();
     return result;
   }
