@@ -5,9 +5,16 @@
 
 #include "app/config_file.h"
 #include "runtime/error.h"
+#include "tasks/style/captions.h"
+#include "tasks/training/recipe.h"
 
 namespace stapes::app {
 namespace {
+
+// In the order of their enums.
+constexpr std::array<std::string_view, 2> kRecipes = {"translate", "style"};
+constexpr std::array<std::string_view, 3> kSearchKinds = {"greedy", "beam", "sample"};
+constexpr std::array<std::string_view, 3> kBeamStops = {"false", "true", "never"};
 
 // CLI11's own reader takes only a part of TOML, and wants a section for each command.
 class CommandConfig final : public CLI::ConfigBase {
@@ -41,13 +48,20 @@ CLI::Validator within(double least, double most) {
           ""};
 }
 
-template <class Enum>
-void add_choice(CLI::App& command, const std::string& name, std::optional<Enum>& choice,
-                const std::map<std::string, Enum>& values, const std::string& help) {
-  command
+template <class Choice, class Enum>
+CLI::Option* add_choice(CLI::App& command, const std::string& name, Choice& choice,
+                        const std::map<std::string, Enum>& values, const std::string& help) {
+  return command
       .add_option_function<std::string>(
           name, [&choice, values](const std::string& text) { choice = values.at(text); }, help)
       ->check(CLI::IsMember(values));
+}
+
+template <class Enum>
+std::map<std::string, Enum> by_name(std::span<const std::string_view> names) {
+  std::map<std::string, Enum> values;
+  for (const std::string_view name : names) values.emplace(name, static_cast<Enum>(values.size()));
+  return values;
 }
 
 CLI::App& add_command(CLI::App& app, Arguments& a, const std::string& name, const std::string& help,
@@ -67,12 +81,26 @@ CLI::App& add_command(CLI::App& app, Arguments& a, const std::string& name, cons
 }
 
 void add_model(CLI::App& c, Arguments& a) {
-  c.add_option("MODEL", a.model, "A stapes file, a Hugging Face folder or a hub id")->required();
+  c.add_option("MODEL", a.model, "A stapes file, a Hugging Face folder, a hub id, or the built-in style or mel")
+      ->required();
 }
 
 void add_output(CLI::App& c, Arguments& a, const std::string& help, bool required) {
   c.add_option("-o,--output", a.output, help)->required(required);
   c.add_flag("--force", a.force, "Replace a trained file");
+}
+
+void add_inputs(CLI::App& c, Arguments& a) {
+  c.add_option("INPUT", a.inputs, "Audio files, folders, manifests, or - for standard input")->required();
+}
+
+void add_resume(CLI::App& c, Arguments& a) {
+  c.add_flag("--resume", a.resume, "Go on with the manifest of a run that was stopped")->needs("--output");
+}
+
+void add_base_options(CLI::App& c, Arguments& a) {
+  c.add_option("--encoder", a.transcribe.encoder, "Another copy or precision of the adapter's encoder");
+  c.add_option("--decoder", a.transcribe.decoder, "Another copy or precision of the adapter's decoder");
 }
 
 void add_manifest_options(CLI::App& c, Arguments& a) {
@@ -82,14 +110,12 @@ void add_manifest_options(CLI::App& c, Arguments& a) {
 
 void add_search_options(CLI::App& c, SearchOptions& s) {
   c.option_defaults()->group("Decoding (defaults come from the model or adapter)");
-  using enum SearchKind;
-  add_choice(c, "--search", s.kind, {{"greedy", greedy}, {"beam", beam}, {"sample", sample}}, "How tokens are chosen");
+  add_choice(c, "--search", s.kind, by_name<SearchKind>(kSearchKinds), "How tokens are chosen");
   c.add_option("--beams", s.beams, "Of beam search");
   c.add_option("--max-tokens", s.max_tokens, "Most new tokens");
   c.add_option("--min-tokens", s.min_tokens, "Fewest new tokens before the end token");
   c.add_option("--length-penalty", s.length_penalty, "A beam's score is divided by its length to this power");
-  add_choice(c, "--early-stopping", s.beam_stop,
-             {{"false", BeamStop::unlikely}, {"true", BeamStop::at_once}, {"never", BeamStop::impossible}},
+  add_choice(c, "--early-stopping", s.beam_stop, by_name<BeamStop>(kBeamStops),
              "When beam search ends, as in transformers");
   c.add_option("--no-repeat-ngram", s.no_repeat_ngram, "No run of this many tokens comes twice; 0 is off");
   c.add_option("--repetition-penalty", s.repetition_penalty, "Above 1, lowers the score of tokens already used");
@@ -101,9 +127,8 @@ void add_search_options(CLI::App& c, SearchOptions& s) {
 
 void add_transcribe_options(CLI::App& c, Arguments& a) {
   add_output(c, a, "Also write a manifest with the texts", /*required=*/false);
-  c.add_flag("--resume", a.resume, "Go on with the manifest of a run that was stopped")->needs("--output");
-  c.add_option("--encoder", a.transcribe.encoder, "Another copy or precision of the adapter's encoder");
-  c.add_option("--decoder", a.transcribe.decoder, "Another copy or precision of the adapter's decoder");
+  add_resume(c, a);
+  add_base_options(c, a);
   add_manifest_options(c, a);
   add_search_options(c, a.transcribe.search);
 }
@@ -118,10 +143,28 @@ void add_score_options(CLI::App& c, Arguments& a) {
       ->capture_default_str();
 }
 
+void add_shape_options(CLI::App& c, TrainOptions& t) {
+  c.option_defaults()->group("Adapter (defaults come from the recipe, or from --init)");
+  add_choice(c, "--adapter", t.adapter, by_name<AdapterKind>(kAdapterKinds), "How the decoder is given the speech");
+  c.add_option("--layer", t.layer, "The encoder state to read; -1 is its output (default: halfway up)");
+  c.add_option("--mix-layers", t.mix_layers, "true or false: read a learned sum of the states up to --layer");
+  c.add_option("--pool", t.pool, "Encoder frames averaged into one")->check(within(1, 64));
+  c.add_option("--positions", t.positions, "true or false: tell the adapter where each frame is");
+  add_choice(c, "--prosody", t.prosody, by_name<ProsodyInput>(kProsodyInputs),
+             "Measurements that the adapter is told; all adds pitch and speaking rate");
+  c.add_option("--attend-frames", t.attend_frames, "true or false: the Q-Former also attends to the frames");
+  for (const AdapterSize& size : kAdapterSizes) {
+    c.add_option_function<int>(
+        flag_of(size.key), [&t, &size](int value) { t.sizes[size.key] = value; },
+        fmt::format("{} ({}; default: {})", size.meaning, name_of(size.kind), AdapterShape().*size.member));
+  }
+}
+
 void add_train_options(CLI::App& c, Arguments& a) {
   TrainOptions& t = a.train;
   const auto count = [](int least) { return within(least, 1e9); };
-  c.add_option("--recipe", "What to train")->required()->check(CLI::IsMember({"translate"}));
+  add_choice(c, "--recipe", t.recipe, by_name<Recipe>(kRecipes), "Write what is said, or describe how it is said")
+      ->required();
   c.add_option("--encoder", t.encoder, "The frozen speech encoder")->required();
   c.add_option("--decoder", t.decoder, "The frozen language model")->required();
   c.add_option("--train", t.train, "A manifest with audio and text")->required();
@@ -136,24 +179,29 @@ void add_train_options(CLI::App& c, Arguments& a) {
   c.add_option("--epochs", t.epochs, "Passes over the clips")->check(count(1));
   c.add_option("--minutes", t.minutes, "For the whole command")->check(within(0.001, 1e7));
 
-  c.option_defaults()->group("Adapter and data");
-  c.add_option("--layer", t.layer, "The encoder state to read; -1 is its output (default: halfway up)");
-  c.add_option("--pool", t.pool, "Encoder frames averaged into one")->check(within(1, 64));
-  c.add_option("--positions", t.positions, "true or false: tell the adapter where each frame is");
+  add_shape_options(c, t);
+
+  c.option_defaults()->group("Data");
   c.add_option("--crop", t.crop_s, "Train on only the first seconds of each clip")->check(within(0.1, 300));
   c.add_flag("--lowercase", t.lowercase, "Lower-case the texts");
   c.add_option("--cache-gb", t.cache_gb, "Disk for encoder features")->check(within(0, 1e6))->capture_default_str();
 
   c.option_defaults()->group("Optimizer")->always_capture_default();
-  c.add_option("--batch-frames", t.batch.frames, "Most encoder frames in a batch, at 50 a second")->check(count(1));
+  c.add_option("--batch-frames", t.batch.frames, "Most encoder frames in a batch")->check(count(1));
   c.add_option("--accumulate", t.accumulate, "Batches in a step")->check(within(1, 4096));
-  c.add_option("--learning-rate", t.learning_rate, "At its peak (default: 3e-4 for a decoder of width 768)")
+  c.add_option("--learning-rate", t.learning_rate, "At its peak (default: by the adapter's kind and width)")
       ->check(within(0, 1));
   c.add_option("--warmup", t.warmup, "Steps to reach that peak")->check(count(0));
   c.add_option("--beta2", t.optimizer.beta2, "Of AdamW")->check(within(0, 0.99999));
   c.add_option("--weight-decay", t.optimizer.weight_decay, "Of AdamW")->check(within(0, 10));
   c.add_option("--clip-norm", t.optimizer.max_norm, "Largest gradient norm; 0 is off")->check(count(0));
-  c.add_option("--dropout", t.dropout, "On the decoder's embeddings and branches")->check(within(0, 0.9));
+  c.add_option("--dropout", t.dropout, "On the decoder's embeddings and branches (default: 0.1; 0 for style)")
+      ->check(within(0, 0.9));
+  c.add_option("--adapter-dropout", t.adapter_dropout, "Inside the adapter")->check(within(0, 0.9));
+  c.add_option("--factor-weight", t.factor_weight, "Of a second loss, on the rows' factors (default: 1 for style)")
+      ->check(within(0, 1000));
+  c.add_option("--recompute", t.recompute,
+               "true or false: save memory by running the decoder twice (default: if it is large)");
   c.add_option("--mask", t.mask, "The share of a clip's feature channels hidden in each step")->check(within(0, 0.9));
   c.add_option("--eval-every", t.eval_every, "Steps between dev checks")->check(count(1));
   c.add_option("--patience", t.patience, "Checks without gain before stopping; 0 is never")->check(count(0));
@@ -162,10 +210,46 @@ void add_train_options(CLI::App& c, Arguments& a) {
   add_search_options(c, a.transcribe.search);
 }
 
+void add_annotate(CLI::App& app, Arguments& a) {
+  CLI::App& c =
+      add_command(app, a, "annotate", "Measure pitch, speed and volume, and write style captions to train on");
+  add_inputs(c, a);
+  add_output(c, a, "The manifest; its bin edges are saved beside it", /*required=*/true);
+  add_resume(c, a);
+  c.add_option("--edges", a.annotate.edges, "The edges of an earlier run (default: this corpus's tertiles)");
+  c.add_option("--captions", a.annotate.captions, "For each clip")
+      ->check(within(1, kMaxCaptions))
+      ->capture_default_str();
+  c.add_flag("--acoustic-rate", a.annotate.acoustic_rate, "Take the speed from the sound, even with a transcript");
+  c.add_option("--guess-gender", a.annotate.gender_adapter,
+               "A style adapter, to name the perceived voice where the manifest gives no gender");
+  add_manifest_options(c, a);
+}
+
+void add_probe(CLI::App& app, Arguments& a) {
+  CLI::App& c = add_command(app, a, "probe", "How well a linear classifier reads each factor from an adapter's vector");
+  c.add_option("ADAPTER", a.model, "A trained adapter, or style")->required();
+  c.add_option("--train", a.train.train, "A manifest with audio and factors, to fit the classifiers on")->required();
+  c.add_option("--test", a.inputs, "A manifest to score them on")->required()->expected(1)->allow_extra_args(false);
+  c.add_option("--plot", a.output, "An SVG of METEOR against the number of factors right");
+  c.add_option("--l2", a.probe.l2, "The penalty on the classifiers' weights")
+      ->check(within(1e-6, 1e9))
+      ->capture_default_str();
+  add_base_options(c, a);
+  add_manifest_options(c, a);
+}
+
+void add_import(CLI::App& app, Arguments& a) {
+  CLI::App& c = add_command(app, a, "import", "Write train, dev and test manifests for a published corpus");
+  c.add_option("CORPUS", "Which one")->required()->check(CLI::IsMember({"promptspeech"}));
+  c.add_option("SOURCES", a.inputs, "Real_training.csv, then the LibriTTS folder")->required()->expected(2);
+  c.add_option("-o,--output", a.output, "A folder for the manifests")->required();
+}
+
 void add_commands(CLI::App& app, Arguments& a) {
   CLI::App& run = add_command(app, a, "run", "Speech to text: one line for each clip", {"text", "json", "srt", "vtt"});
   add_model(run, a);
-  run.add_option("INPUT", a.inputs, "Audio files, folders, manifests, or - for standard input")->required();
+  add_inputs(run, a);
   add_transcribe_options(run, a);
 
   add_train_options(add_command(app, a, "train", "Train an adapter between a frozen encoder and a frozen decoder"), a);
@@ -181,6 +265,10 @@ void add_commands(CLI::App& app, Arguments& a) {
   score.add_option("REFERENCES", a.inputs, "A manifest")->required()->expected(1)->allow_extra_args(false);
   add_score_options(score, a);
   add_manifest_options(score, a);
+
+  add_annotate(app, a);
+  add_probe(app, a);
+  add_import(app, a);
 
   CLI::App& embed = add_command(app, a, "embed", "Write an encoder's states for one clip");
   add_model(embed, a);

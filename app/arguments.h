@@ -3,6 +3,8 @@
 
 #include "runtime/devices.h"
 #include "tasks/manifest_run.h"
+#include "tasks/style/annotate.h"
+#include "tasks/style/probe.h"
 #include "tasks/training/options.h"
 
 namespace stapes::app {
@@ -30,6 +32,8 @@ struct Arguments {
   std::vector<std::string> metrics = {"wer", "cer", "bleu"};
   std::string normalize = "basic";
   TrainOptions train;
+  AnnotateOptions annotate;
+  ProbeOptions probe;
 };
 
 // Wrong usage is a UsageError. Gives nothing if it has printed the help or the version.

@@ -12,6 +12,8 @@
 #include "data/npy.h"
 #include "runtime/cpu/cpu_backend.h"
 #include "runtime/error.h"
+#include "tasks/adapter.h"
+#include "tasks/corpora/promptspeech.h"
 #include "tasks/describe.h"
 #include "tasks/embed.h"
 #include "tasks/evaluate.h"
@@ -90,6 +92,28 @@ class Commands {
     if (wants_json()) terminal_.print(to_json(result) + '\n');
   }
 
+  void annotate() {
+    const std::vector<Row> rows = collect_inputs(a_.inputs, manifest_options({Key::audio}));
+    claim_output(rows);
+    AnnotateOptions options = a_.annotate;
+    options.output = {a_.output, a_.resume};
+    options.seed = a_.seed;
+    options.transcribe = a_.transcribe;
+    failures_ = stapes::annotate(context(), rows, options);
+  }
+
+  void probe() {
+    const std::vector<Row> train = read_manifest(a_.train.train, manifest_options({Key::audio}));
+    const std::vector<Row> test = read_manifest(a_.inputs.front(), manifest_options({Key::audio}));
+    claim_output(train);
+    claim_output(test);
+    const ProbeResult result = stapes::probe(context(), train, test, {a_.model, a_.transcribe, a_.probe.l2, a_.output});
+    failures_ = result.failures;
+    terminal_.print(result.json + '\n');
+  }
+
+  void import() { failures_ = import_promptspeech(a_.inputs.front(), a_.inputs.back(), a_.output, terminal_); }
+
   void embed() {
     const LayerChoice layers = parse_layer(a_.layer);
     const std::vector<Row> rows = collect_inputs(a_.inputs, manifest_options({Key::audio}));
@@ -118,7 +142,7 @@ class Commands {
 
   void info() {
     terminal_.print(a_.model.empty() ? describe_devices(wants_json())
-                                     : describe(open_model_file(a_.model, type(), terminal_), wants_json()));
+                                     : describe(open_runnable(a_.model, type(), terminal_), wants_json()));
   }
 
  private:
@@ -138,7 +162,8 @@ class Commands {
 
   void claim_output(std::span<const Row> rows) const {
     if (a_.output.empty()) return;
-    OutputRules rules{.inputs = {a_.model, a_.config, a_.transcribe.encoder, a_.transcribe.decoder},
+    OutputRules rules{.inputs = {a_.model, a_.config, a_.transcribe.encoder, a_.transcribe.decoder, a_.train.train,
+                                 a_.annotate.edges, a_.annotate.gender_adapter},
                       .replaces_trained = a_.force,
                       .replaces_model = a_.command == "convert"};
     rules.inputs.insert(rules.inputs.end(), a_.inputs.begin(), a_.inputs.end());
@@ -182,7 +207,8 @@ bool run_command(const Arguments& arguments, Terminal& terminal) {
   const std::map<std::string_view, void (Commands::*)()> by_name = {
       {"run", &Commands::run},           {"eval", &Commands::eval},       {"score", &Commands::score},
       {"train", &Commands::train},       {"embed", &Commands::embed},     {"generate", &Commands::generate},
-      {"tokenize", &Commands::tokenize}, {"convert", &Commands::convert}, {"info", &Commands::info}};
+      {"tokenize", &Commands::tokenize}, {"convert", &Commands::convert}, {"info", &Commands::info},
+      {"annotate", &Commands::annotate}, {"probe", &Commands::probe},     {"import", &Commands::import}};
   Commands commands(arguments, terminal);
   (commands.*by_name.at(arguments.command))();
   return commands.all_succeeded();

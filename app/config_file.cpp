@@ -3,8 +3,10 @@
 #include <toml++/toml.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "runtime/error.h"
+#include "runtime/files/file.h"
 
 namespace stapes::app {
 namespace {
@@ -17,12 +19,10 @@ std::string as_typed(const toml::node& value, const ConfigEntry& entry) {
   fail<UsageError>("{}: {} must be a string, a number, true, false or a list of them", entry.where, entry.flag);
 }
 
-}  // namespace
-
-std::vector<ConfigEntry> read_config(std::istream& text, const std::string& file) {
+std::vector<ConfigEntry> parse_entries(const std::string& text, const std::string& file) {
   toml::table table;
   try {
-    table = toml::parse(std::string(std::istreambuf_iterator<char>(text), {}));
+    table = toml::parse(text);
   } catch (const toml::parse_error& error) {
     fail<UsageError>("{}:{}: {}", file, error.source().begin.line, error.description());
   }
@@ -39,6 +39,26 @@ std::vector<ConfigEntry> read_config(std::istream& text, const std::string& file
     entries.push_back(std::move(entry));
   }
   return entries;
+}
+
+}  // namespace
+
+std::vector<ConfigEntry> read_config(std::istream& text, const std::string& file) {
+  constexpr int kLongestChain = 16;
+  std::vector<ConfigEntry> entries = parse_entries({std::istreambuf_iterator<char>(text), {}}, file);
+  std::filesystem::path latest = file;
+  for (int chain = 0;; ++chain) {
+    const auto found = std::ranges::find(entries, "extends", &ConfigEntry::flag);
+    if (found == entries.end()) return entries;
+    const ConfigEntry link = *found;
+    entries.erase(found);
+    if (link.values.size() != 1) fail<UsageError>("{}: extends names one file", link.where);
+    if (chain == kLongestChain) fail<UsageError>("{}: these files extend one another in a circle", link.where);
+    latest = latest.parent_path() / link.values.front();
+    for (ConfigEntry& entry : parse_entries(blaming(link.where, [&] { return read_file(latest); }), latest)) {
+      if (std::ranges::count(entries, entry.flag, &ConfigEntry::flag) == 0) entries.push_back(std::move(entry));
+    }
+  }
 }
 
 }  // namespace stapes::app

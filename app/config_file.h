@@ -13,6 +13,7 @@ struct ConfigEntry {
   std::string where;                // the file and the line
 };
 
+// The key `extends` names a file, relative to this one, whose options count where this one is silent.
 // Bad syntax, or a table, is a UsageError.
 std::vector<ConfigEntry> read_config(std::istream& text, const std::string& file);
 
