@@ -1,13 +1,10 @@
-pkg_check_modules(DATA_LIBRARIES REQUIRED IMPORTED_TARGET GLOBAL sndfile soxr libpcre2-8 libutf8proc)
+pkg_check_modules(DATA_LIBRARIES REQUIRED IMPORTED_TARGET GLOBAL sndfile soxr libpcre2-8 libutf8proc sentencepiece)
 find_library(CSV_LIBRARY csv REQUIRED)
 find_package(simdjson REQUIRED)
 
 add_library(stapes_data STATIC
-  added_tokens.cpp
   audio.cpp
   audio_container.cpp
-  bpe_merges.cpp
-  byte_level_bpe.cpp
   channel_mixer.cpp
   ctc_vocabulary.cpp
   feature_cache.cpp
@@ -23,6 +20,15 @@ add_library(stapes_data STATIC
   sound_decoder.cpp
   table.cpp
   text.cpp
-  tokenizer_files.cpp)
+  tokenizer.cpp
+  tokenizers/added_tokens.cpp
+  tokenizers/bpe_merges.cpp
+  tokenizers/byte_level_bpe.cpp
+  tokenizers/fields.cpp
+  tokenizers/files.cpp
+  tokenizers/sentencepiece_bpe.cpp
+  tokenizers/sentencepiece_model.cpp
+  tokenizers/tokenizer_json.cpp
+  tokenizers/wordpiece.cpp)
 stapes_layer(stapes_data)
 target_link_libraries(stapes_data PUBLIC stapes_files PRIVATE PkgConfig::DATA_LIBRARIES ${CSV_LIBRARY} simdjson::simdjson)

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "data/text.h"
-#include "data/tokenizer_files.h"
+#include "data/tokenizers/files.h"
 #include "runtime/error.h"
 
 namespace stapes {

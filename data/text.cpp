@@ -32,11 +32,6 @@ Character first_character(std::string_view text) {
   return size > 0 ? Character{static_cast<char32_t>(code), static_cast<size_t>(size)} : Character{};
 }
 
-void append(std::string& text, char32_t code) {
-  std::array<utf8proc_uint8_t, 4> bytes{};
-  text.append(reinterpret_cast<const char*>(bytes.data()), utf8proc_encode_char(code, bytes.data()));
-}
-
 // The length of the longest start of `bytes` that more bytes could have completed, or 1.
 size_t broken_sequence_size(std::string_view bytes) {
   for (size_t size = std::min<size_t>(bytes.size(), 3); size > 1; --size) {
@@ -146,6 +141,21 @@ std::u32string code_points(std::string_view text) {
   return codes;
 }
 
+void append_utf8(std::string& text, char32_t code) {
+  std::array<utf8proc_uint8_t, 4> bytes{};
+  text.append(reinterpret_cast<const char*>(bytes.data()), utf8proc_encode_char(code, bytes.data()));
+}
+
+std::vector<std::string_view> characters(std::string_view text) {
+  std::vector<std::string_view> each;
+  for (size_t start = 0, end = 1; start < text.size(); ++end) {
+    if (end < text.size() && is_continuation(text[end])) continue;
+    each.push_back(text.substr(start, end - start));
+    start = end;
+  }
+  return each;
+}
+
 std::string composed(std::string_view text) { return normalized(text, UTF8PROC_COMPOSE); }
 
 std::string decomposed(std::string_view text) { return normalized(text, UTF8PROC_DECOMPOSE); }
@@ -163,7 +173,7 @@ std::string lower_case(std::string_view text) {
                !leads_to_cased(c + 1, codes.end())) {
       lower += "ς";
     } else {
-      append(lower, utf8proc_tolower(*c));
+      append_utf8(lower, utf8proc_tolower(*c));
     }
   }
   return lower;
@@ -206,6 +216,17 @@ std::vector<std::string_view> split_words(std::string_view text) {
     text.remove_prefix(size);
   }
   return words;
+}
+
+std::vector<std::string_view> split_lines(std::string_view text) {
+  std::vector<std::string_view> lines;
+  while (!text.empty()) {
+    std::string_view line = text.substr(0, text.find('\n'));
+    text.remove_prefix(std::min(line.size() + 1, text.size()));
+    if (line.ends_with('\r')) line.remove_suffix(1);
+    lines.push_back(line);
+  }
+  return lines;
 }
 
 std::string replace_all(std::string_view text, std::string_view from, std::string_view to) {

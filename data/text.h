@@ -20,6 +20,8 @@ std::string json_quote(std::string_view text);
 
 // The rest take valid UTF-8.
 std::u32string code_points(std::string_view text);
+void append_utf8(std::string& text, char32_t code);
+std::vector<std::string_view> characters(std::string_view text);
 std::string composed(std::string_view text);    // NFC
 std::string decomposed(std::string_view text);  // NFD
 std::string lower_case(std::string_view text);
@@ -30,6 +32,7 @@ std::string_view trim_start(std::string_view text, bool (*is_space)(char32_t) = 
 std::string_view trim_end(std::string_view text, bool (*is_space)(char32_t) = is_python_space);
 std::string_view trim(std::string_view text);
 std::vector<std::string_view> split_words(std::string_view text);
+std::vector<std::string_view> split_lines(std::string_view text);  // Without their "\n" or "\r\n".
 std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
 
 }  // namespace stapes

@@ -18,6 +18,11 @@ using AssetReader = std::function<std::optional<std::string>(const std::string& 
 struct EncodeOptions {
   // Spells "<|endoftext|>" out like any other text, so that a training target cannot end early.
   bool special_as_text = false;
+  // Tokenizes the first word as it is inside a text: with exactly one space marker, whatever space the text starts
+  // with.
+  bool as_continuation = false;
+  // Tokenizes the text as it is right after a special token, where some SentencePiece tokenizers add no space marker.
+  bool after_special = false;
 };
 
 struct DecodeOptions {
@@ -34,7 +39,7 @@ class Tokenizer {
   std::vector<int32_t> encode(std::string_view text) const { return encode(text, {}); }
 
   // With the start and end tokens that the tokenizer's own template adds: add_special_tokens=True in transformers.
-  virtual std::vector<int32_t> framed(std::vector<int32_t> ids) const { return ids; }
+  virtual std::vector<int32_t> framed(std::vector<int32_t> ids) const = 0;
 
   // Always valid UTF-8: broken sequences become U+FFFD. Ids with no token, as in a padded vocabulary, give no text.
   virtual std::string decode(std::span<const int32_t> ids, const DecodeOptions& options) const = 0;
@@ -44,9 +49,9 @@ class Tokenizer {
   virtual int32_t size() const = 0;
 };
 
-// Reads tokenizer.json, or vocab.json and merges.txt, with tokenizer_config.json, special_tokens_map.json and
-// added_tokens.json where present. An option that is not implemented is an Error that names it.
-// Messages start with the asset's name; the caller knows which model that belongs to.
+// Reads tokenizer.json, or else vocab.json and merges.txt, tokenizer.model or vocab.txt, with tokenizer_config.json,
+// special_tokens_map.json and added_tokens.json where present. An option that is not implemented is an Error that names
+// it. Messages start with the asset's name; the caller knows which model that belongs to.
 std::unique_ptr<Tokenizer> load_tokenizer(const AssetReader& assets);
 
 }  // namespace stapes

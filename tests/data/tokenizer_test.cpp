@@ -8,7 +8,7 @@
 #include "data/text.h"
 #include "runtime/files/file.h"
 #include "tests/support/property.h"
-#include "tests/support/support.h"
+#include "tests/support/tokenizers.h"
 
 namespace stapes {
 namespace {
@@ -17,17 +17,18 @@ namespace fs = std::filesystem;
 using nlohmann::json;
 using testing::HasSubstr;
 using Ids = std::vector<int32_t>;
-using Files = std::map<std::string, std::string>;
+using test::Files;
+using test::reader_of;
 
-json reference(const std::string& name) { return json::parse(read_file(test::fixture("reference/text/" + name))); }
+Files small_bpe() { return test::text_reference("bpe.json")[0]["files"]; }
 
-AssetReader reader_of(Files files) {
-  return [files = std::move(files)](const std::string& name) {
-    return files.contains(name) ? std::optional(files.at(name)) : std::nullopt;
-  };
+void expect_decoding(const Tokenizer& tokenizer, const json& expected) {
+  for (const json& item : expected["decode"]) {
+    const Ids ids = item["ids"];
+    EXPECT_EQ(tokenizer.decode(ids, {.skip_special = false}), item["text"].get<std::string>());
+    EXPECT_EQ(tokenizer.decode(ids), item["skipped"].get<std::string>());
+  }
 }
-
-Files small_bpe() { return reference("bpe.json")[0]["files"]; }
 
 void expect_reference(const Files& files, const json& expected) {
   const auto tokenizer = load_tokenizer(reader_of(files));
@@ -37,11 +38,7 @@ void expect_reference(const Files& files, const json& expected) {
     EXPECT_EQ(tokenizer->encode(text), item["ids"].get<Ids>()) << text;
     EXPECT_EQ(tokenizer->encode(text, {.special_as_text = true}), item["as_text"].get<Ids>()) << text;
   }
-  for (const json& item : expected["decode"]) {
-    const Ids ids = item["ids"];
-    EXPECT_EQ(tokenizer->decode(ids, {.skip_special = false}), item["text"].get<std::string>());
-    EXPECT_EQ(tokenizer->decode(ids), item["skipped"].get<std::string>());
-  }
+  expect_decoding(*tokenizer, expected);
 }
 
 void expect_reference_from_either_format(Files files, const json& expected) {
@@ -50,25 +47,101 @@ void expect_reference_from_either_format(Files files, const json& expected) {
   expect_reference(files, expected);
 }
 
+Files published_files(const std::string& id) {
+  Files files;
+  const std::optional<fs::path> folder = test::hub_folder(id);
+  for (const char* name : {"tokenizer.json", "tokenizer_config.json", "vocab.json", "merges.txt", "vocab.txt"}) {
+    if (folder && fs::exists(*folder / name)) files[name] = read_file(*folder / name);
+  }
+  return files;
+}
+
+void expect_cases(const Files& files, const json& expected) {
+  const auto tokenizer = load_tokenizer(reader_of(files));
+  EXPECT_EQ(tokenizer->size(), expected["size"].get<int32_t>());
+  const std::vector<std::string> texts = test::tokenizer_cases()["texts"];
+  for (size_t i = 0; i < texts.size(); ++i)
+    EXPECT_EQ(tokenizer->encode(texts[i]), expected["ids"][i].get<Ids>()) << texts[i];
+  size_t next = texts.size() - expected["as_text"].size();
+  for (const json& ids : expected["as_text"]) {
+    EXPECT_EQ(tokenizer->encode(texts[next++], {.special_as_text = true}), ids.get<Ids>());
+  }
+  EXPECT_EQ(tokenizer->framed(tokenizer->encode("The dog")), expected["framed"].get<Ids>());
+  for (const char* text : {"The dog", " The dog", " \n The dog"}) {
+    EXPECT_EQ(tokenizer->encode(text, {.as_continuation = true}), expected["continuation"].get<Ids>());
+  }
+  EXPECT_EQ(tokenizer->encode(" ", {.as_continuation = true}), Ids());
+  expect_decoding(*tokenizer, expected);
+}
+
+// The message for a tokenizer.json with one value changed.
+std::string error_with(Files files, const std::string& pointer, const json& value) {
+  json changed = json::parse(files["tokenizer.json"]);
+  changed[json::json_pointer(pointer)] = value;
+  files["tokenizer.json"] = changed.dump();
+  return test::error_of([&] { load_tokenizer(reader_of(files))->encode("a"); });
+}
+
+TEST(Tokenizer, every_kind_matches_transformers) {
+  for (const json& expected : test::tokenizer_cases()["tokenizers"]) {
+    SCOPED_TRACE(expected["name"].get<std::string>());
+    expect_cases(test::tokenizer_files(expected["name"]), expected);
+  }
+}
+
+TEST(Tokenizer, published_ones_match_transformers) {
+  for (const auto& [id, expected] : test::tokenizer_cases()["published"].items()) {
+    SCOPED_TRACE(id);
+    const Files files = published_files(id);
+    if (!files.contains("tokenizer.json")) GTEST_SKIP() << "the tokenizer of " << id << " is not in the hub cache";
+    expect_cases(files, expected);
+  }
+}
+
+TEST(Tokenizer, decoding_undoes_encoding_for_the_llamas) {
+  for (const char* name : {"smollm2", "llama2_legacy", "llama2_model_alone"}) {
+    const auto tokenizer = load_tokenizer(reader_of(test::tokenizer_files(name)));
+    EXPECT_TRUE(test::holds([&](const std::string& picks) {
+      const std::string text = test::pick_pieces(picks, {"a", "b", " ", "\n", "é", "👍", "</s>", "<|im_end|>", "12"});
+      RC_ASSERT(tokenizer->decode(tokenizer->encode(text, {.special_as_text = true})) == text);
+    })) << name;
+  }
+}
+
+TEST(Tokenizer, other_kinds_name_what_they_do_not_implement) {
+  const std::vector<std::tuple<std::string, std::string, json, std::string>> changes = {
+      {"llama3", "/pre_tokenizer/pretokenizers/0/pattern/Regex", "a+", "pre_tokenizer.pattern is a+"},
+      {"llama3", "/post_processor/processors/1/special_tokens/<|begin_of_text|>/ids/0", 9999, "the id 9999"},
+      {"llama2_legacy", "/model/type", "Unigram", "model.type is \"Unigram\""},
+      {"llama2_legacy", "/model/byte_fallback", false, "model.byte_fallback"},
+      {"llama2_legacy", "/normalizer/normalizers/0/type", "NFKC", "normalizer has the steps [NFKC Replace]"},
+      {"llama2_metaspace", "/pre_tokenizer/replacement", "_", "pre_tokenizer.replacement"},
+      {"llama2_metaspace", "/pre_tokenizer", nullptr, "pre_tokenizer has the steps []"},
+      {"bert", "/model/unk_token", "?!", "unknown token '?!'"},
+      {"bert", "/normalizer", nullptr, "normalizer has the steps []"}};
+  for (const auto& [name, pointer, value, message] : changes) {
+    EXPECT_THAT(error_with(test::tokenizer_files(name), pointer, value), HasSubstr(message));
+  }
+  const auto error_of_model = [](const std::string& bytes) {
+    return test::error_of([&] { load_tokenizer(reader_of({{"tokenizer.model", bytes}})); });
+  };
+  EXPECT_THAT(error_of_model("IQ== 0\n"), HasSubstr("tokenizer.model: not a SentencePiece model"));
+  EXPECT_THAT(error_of_model(read_file(test::fixture("reference/text/unigram.model"))), HasSubstr("Unigram"));
+}
+
 TEST(ByteLevelBpe, matches_transformers) {
-  for (const json& expected : reference("bpe.json")) expect_reference_from_either_format(expected["files"], expected);
+  for (const json& expected : test::text_reference("bpe.json"))
+    expect_reference_from_either_format(expected["files"], expected);
 }
 
 TEST(ByteLevelBpe, matches_transformers_on_gpt2) {
-  const fs::path home = environment("HF_HOME").value_or(user_cache_dir() / "huggingface");
-  const fs::path model = home / "hub/models--openai-community--gpt2";
-  if (!fs::exists(model / "refs/main")) GTEST_SKIP() << "openai-community/gpt2 is not in the hub cache";
-  const fs::path folder = model / "snapshots" / read_file(model / "refs/main");
-  Files files;
-  for (const char* name : {"tokenizer.json", "tokenizer_config.json", "vocab.json", "merges.txt"}) {
-    if (!fs::exists(folder / name)) GTEST_SKIP() << "the hub cache lacks GPT-2's " << name;
-    files[name] = read_file(folder / name);
-  }
-  expect_reference_from_either_format(files, reference("gpt2.json"));
+  const Files files = published_files("openai-community/gpt2");
+  if (files.size() < 4) GTEST_SKIP() << "the tokenizer of openai-community/gpt2 is not in the hub cache";
+  expect_reference_from_either_format(files, test::text_reference("gpt2.json"));
 }
 
 TEST(ByteLevelBpe, reads_the_older_settings_files) {
-  const json expected = reference("bpe_without_config.json");
+  const json expected = test::text_reference("bpe_without_config.json");
   expect_reference(expected["files"], expected);
 }
 
@@ -103,11 +176,9 @@ TEST(ByteLevelBpe, names_what_it_does_not_implement) {
       {"/model/type", "WordPiece", "model.type is \"WordPiece\""},
       {"/model/dropout", 0.5, "model.dropout"},
       {"/model/byte_fallback", true, "model.byte_fallback"},
-      {"/model/ignore_merges", true, "model.ignore_merges"},
       {"/model/end_of_word_suffix", "</w>", "model.end_of_word_suffix"},
       {"/normalizer", json::object({{"type", "NFC"}}), "normalizer"},
-      {"/pre_tokenizer/type", "Sequence", "pre_tokenizer.type"},
-      {"/pre_tokenizer/use_regex", false, "pre_tokenizer.use_regex"},
+      {"/pre_tokenizer/type", "Whitespace", "pre_tokenizer has the steps [Whitespace]"},
       {"/decoder", nullptr, "'decoder' is missing"},
       {"/added_tokens/0/single_word", true, "single_word"},
       {"/model/vocab/a", 1'000'000'000, "token 'a' has id 1000000000"},
@@ -115,17 +186,13 @@ TEST(ByteLevelBpe, names_what_it_does_not_implement) {
       {"/model/merges/0", "a", "merge 'a'"},
       {"/model/merges/0", "a zzz", "needs 'zzz'"}};
   for (const auto& [pointer, value, message] : changes) {
-    Files files = small_bpe();
-    json changed = json::parse(files["tokenizer.json"]);
-    changed[json::json_pointer(pointer)] = value;
-    files["tokenizer.json"] = changed.dump();
-    EXPECT_THAT(test::error_of([&] { load_tokenizer(reader_of(files))->encode("a"); }), HasSubstr(message));
+    EXPECT_THAT(error_with(small_bpe(), pointer, value), HasSubstr(message));
   }
   EXPECT_THAT(test::error_of([] { load_tokenizer(reader_of({})); }), HasSubstr("expected tokenizer.json"));
 }
 
 TEST(CtcVocabulary, matches_transformers) {
-  for (const json& expected : reference("ctc.json")) {
+  for (const json& expected : test::text_reference("ctc.json")) {
     const CtcVocabulary vocabulary(reader_of(expected["files"]));
     EXPECT_EQ(vocabulary.blank(), expected["blank"].get<int32_t>());
     for (const json& item : expected["decode"]) {

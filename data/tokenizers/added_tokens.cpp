@@ -1,4 +1,4 @@
-#include "data/added_tokens.h"
+#include "data/tokenizers/added_tokens.h"
 
 #include <algorithm>
 
@@ -15,31 +15,17 @@ AddedTokenSplitter::AddedTokenSplitter(std::span<const AddedToken> tokens) {
   }
 }
 
-std::vector<AddedTokenSplitter::Piece> AddedTokenSplitter::split(std::string_view text, bool special_as_text) const {
-  std::vector<Piece> coarse;
-  split_into(coarse, text, /*normalized=*/false, special_as_text);
-  std::vector<Piece> pieces;
-  for (const Piece& piece : coarse) {
-    if (piece.id) {
-      pieces.push_back(piece);
-    } else {
-      split_into(pieces, piece.text, /*normalized=*/true, special_as_text);
-    }
-  }
-  return pieces;
-}
-
-const AddedToken* AddedTokenSplitter::longest_at(std::string_view text, bool normalized) const {
+const AddedToken* AddedTokenSplitter::longest_at(std::string_view text) const {
   for (const AddedToken& token : by_first_byte_[static_cast<unsigned char>(text[0])]) {
-    if (token.normalized == normalized && text.starts_with(token.content)) return &token;
+    if (text.starts_with(token.content)) return &token;
   }
   return nullptr;
 }
 
-void AddedTokenSplitter::split_into(std::vector<Piece>& pieces, std::string_view text, bool normalized,
-                                    bool special_as_text) const {
+std::vector<AddedTokenSplitter::Piece> AddedTokenSplitter::split(std::string_view text, bool special_as_text) const {
+  std::vector<Piece> pieces;
   for (size_t at = 0; at < text.size();) {
-    const AddedToken* token = longest_at(text.substr(at), normalized);
+    const AddedToken* token = longest_at(text.substr(at));
     if (!token || (token->special && special_as_text)) {
       at += token ? token->content.size() : 1;
       continue;
@@ -52,6 +38,7 @@ void AddedTokenSplitter::split_into(std::vector<Piece>& pieces, std::string_view
     at = 0;
   }
   if (!text.empty()) pieces.push_back({.text = text});
+  return pieces;
 }
 
 }  // namespace stapes

@@ -1,28 +1,34 @@
-#include "data/bpe_merges.h"
+#include "data/tokenizers/bpe_merges.h"
 
 #include <algorithm>
 #include <bit>
 #include <string_view>
-#include <unordered_map>
 
 #include "runtime/error.h"
 
 namespace stapes {
 
-BpeMerges::BpeMerges(std::span<const std::string> tokens, std::span<const std::pair<std::string, std::string>> merges)
-    : rules_(std::bit_ceil(2 * merges.size() + 1)) {
-  std::unordered_map<std::string_view, int32_t> ids(tokens.size());
-  for (int32_t id = 0; id < std::ssize(tokens); ++id) ids.emplace(tokens[id], id);
-
-  for (int32_t rank = 0; rank < std::ssize(merges); ++rank) {
+BpeMerges::BpeMerges(const TokenIds& ids, const BpeRules& rules)
+    : rules_(std::bit_ceil(2 * rules.merges.size() + 1)),
+      unknown_(ids.find(rules.unknown_token)),
+      fuses_unknown_(rules.fuses_unknown) {
+  for (int32_t rank = 0; rank < std::ssize(rules.merges); ++rank) {
     const auto id_of = [&](std::string_view token) {
-      const auto found = ids.find(token);
-      if (found == ids.end()) fail("the tokenizer's merge {} needs '{}', which is not in its vocabulary", rank, token);
-      return found->second;
+      const std::optional<int32_t> id = ids.find(token);
+      if (!id) fail("the tokenizer's merge {} needs '{}', which is not in its vocabulary", rank, token);
+      return *id;
     };
-    const auto& [left, right] = merges[rank];
+    const auto& [left, right] = rules.merges[rank];
     const Rule rule{.left = id_of(left), .right = id_of(right), .rank = rank, .merged = id_of(left + right)};
     rules_[slot_of(rule.left, rule.right)] = rule;
+  }
+}
+
+void BpeMerges::append_symbol(std::vector<int32_t>& ids, size_t start, std::optional<int32_t> id) const {
+  if (id) {
+    ids.push_back(*id);
+  } else if (unknown_ && !(fuses_unknown_ && ids.size() > start && ids.back() == *unknown_)) {
+    ids.push_back(*unknown_);
   }
 }
 

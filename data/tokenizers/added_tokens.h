@@ -17,7 +17,7 @@ struct AddedToken {
   bool special = false;
   bool lstrip = false;  // It swallows the white space before it.
   bool rstrip = false;
-  bool normalized = false;  // It is looked for only after the tokens that are not.
+  bool normalized = false;  // It is looked for in normalized text, after the tokens that are not.
 };
 
 class AddedTokenSplitter {
@@ -33,8 +33,7 @@ class AddedTokenSplitter {
   std::vector<Piece> split(std::string_view text, bool special_as_text) const;
 
  private:
-  const AddedToken* longest_at(std::string_view text, bool normalized) const;
-  void split_into(std::vector<Piece>& pieces, std::string_view text, bool normalized, bool special_as_text) const;
+  const AddedToken* longest_at(std::string_view text) const;
 
   std::array<std::vector<AddedToken>, 256> by_first_byte_;  // Longest first.
 };

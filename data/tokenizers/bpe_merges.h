@@ -2,17 +2,21 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
-#include <string>
-#include <utility>
+#include <optional>
 #include <vector>
+
+#include "data/tokenizers/files.h"
+#include "data/tokenizers/token_ids.h"
 
 namespace stapes {
 
 class BpeMerges {
  public:
-  // A merge of tokens that are not in `tokens`, or into one that is not, is an Error.
-  BpeMerges(std::span<const std::string> tokens, std::span<const std::pair<std::string, std::string>> merges);
+  // A merge of tokens that are not in `ids`, or into one that is not, is an Error.
+  BpeMerges(const TokenIds& ids, const BpeRules& rules);
+
+  // Appends one of a word's first symbols: its id, or else the unknown token, or else nothing.
+  void append_symbol(std::vector<int32_t>& ids, size_t start, std::optional<int32_t> id) const;
 
   // Merges the word ids[start:] in place: the earliest rule first, and the leftmost pair on a tie. O(n log n).
   void merge(std::vector<int32_t>& ids, size_t start) const;
@@ -31,6 +35,8 @@ class BpeMerges {
   size_t slot_of(int32_t left, int32_t right) const;
 
   std::vector<Rule> rules_;  // Open addressing, at most half full.
+  std::optional<int32_t> unknown_;
+  bool fuses_unknown_;
 };
 
 }  // namespace stapes
