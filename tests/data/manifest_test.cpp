@@ -221,6 +221,16 @@ TEST_F(Manifest, any_file_gives_rows_or_a_message_with_its_name) {
   }));
 }
 
+TEST_F(Manifest, any_column_can_be_read_and_factors_can_be_set) {
+  auto rows = read("m.jsonl", R"({"id": "a", "Take No": 2, "mood": "calm", "note": null})");
+  EXPECT_EQ(rows[0].columns(),
+            (std::map<std::string, std::string>{{"id", "a"}, {"take_no", "2"}, {"mood", "calm"}, {"note", ""}}));
+  const Factors factors = {{"pitch", "low"}, {"accent", "\"posh\""}};
+  rows[0].set("factors", factors);
+  write_manifest(dir_ / "out.csv", rows);
+  EXPECT_EQ(read_manifest(dir_ / "out.csv")[0].factors, factors);
+}
+
 TEST_F(Manifest, inputs_keep_their_order_and_folders_are_sorted) {
   for (const char* name : {"d/b.WAV", "d/a/z.flac", "d/._b.wav", "d/.git/c.wav", "d/notes.txt"}) dir_.write(name, "");
   fs::create_directory_symlink(dir_ / "d", dir_ / "d/loop");
