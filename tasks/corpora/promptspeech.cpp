@@ -4,9 +4,10 @@
 
 #include <algorithm>
 
+#include "data/table.h"
 #include "data/text.h"
 #include "runtime/error.h"
-#include "runtime/files/descriptor.h"
+#include "runtime/files/file.h"
 #include "tasks/outputs.h"
 #include "tasks/style/factors.h"
 
@@ -43,14 +44,16 @@ std::vector<Subset> find_subsets(const fs::path& libritts) {
 }
 
 std::vector<Row> read_captions(const fs::path& csv) {
-  const ColumnNames caption = {{Key::text, "style_prompt"}};
-  std::vector<Row> rows = read_manifest(csv, {.required = {Key::text}, .columns = caption});
-  if (!rows.front().columns().contains("item_name")) {
-    fail("{}: has no item_name column, so its rows cannot be matched with audio. Real_test.csv was published without "
-         "ids; give Real_training.csv, which holds all three splits",
-         csv.string());
+  // Before the rows are read, since Real_test.csv has stray quotation marks that would hide the real trouble.
+  const MappedFile file(csv);
+  std::string_view text = file.bytes();
+  if (take_line(text).find("item_name") == std::string_view::npos) {
+    fail(
+        "{}: has no item_name column, so its rows cannot be matched with audio. Real_test.csv was published without "
+        "ids; give Real_training.csv, which holds all three splits",
+        csv.string());
   }
-  return rows;
+  return read_manifest(csv, {.required = {Key::text}, .columns = {{Key::text, "style_prompt"}}});
 }
 
 // An item is SPEAKER_CHAPTER_PARAGRAPH_SENTENCE, and lies in SPEAKER/CHAPTER/.
@@ -66,7 +69,8 @@ fs::path path_in_subset(const Row& row, const std::string& item) {
 Row manifest_row(const Row& source, const std::string& item, const fs::path& audio) {
   const Factors factors = stated_factors(source);
   for (const std::string_view name : kVoiceFactors) {
-    if (!value_of(factors, name)) fail("{}: its {} is missing, or is not one of the usual classes", source.where(), name);
+    if (!value_of(factors, name))
+      fail("{}: its {} is missing, or is not one of the usual classes", source.where(), name);
   }
   // The words are given as they were printed and, after a bar, as they were said.
   const std::string words = source.columns()["content_prompt"];
@@ -104,7 +108,8 @@ size_t import_promptspeech(const fs::path& csv, const fs::path& libritts, const 
   for (size_t split = 0; split < kSplits.size(); ++split) claim_output(manifest(split), {.inputs = {csv}});
   for (size_t split = 0; split < kSplits.size(); ++split) {
     if (splits[split].empty()) {
-      reporter.note(fmt::format("{}: not written, as no clip is in a {}-* subset", manifest(split).string(), kSplits[split]));
+      reporter.note(
+          fmt::format("{}: not written, as no clip is in a {}-* subset", manifest(split).string(), kSplits[split]));
       continue;
     }
     number_repeated_ids(splits[split]);

@@ -95,7 +95,8 @@ size_t listen_to_all(const Context& context, std::span<const Row> rows, const An
   cpu::ThreadPool pool(context.threads);
   size_t failures = 0;
   for (std::span<const Row* const> left = remaining; !left.empty();) {
-    if (context.reporter.should_stop()) throw Interrupted("interrupted; --resume goes on from the clips measured so far");
+    if (context.reporter.should_stop())
+      throw Interrupted("interrupted; --resume goes on from the clips measured so far");
     const auto batch = left.first(std::min(left.size(), kClipsPerThread * pool.threads()));
     std::vector<Json> heard(batch.size());
     pool.for_each(std::ssize(batch), [&](int64_t i, int /*thread*/) { heard[i] = listen(*batch[i]); });
@@ -216,7 +217,8 @@ size_t annotate(const Context& context, std::span<const Row> rows, const Annotat
   std::vector<Annotation> annotations;
   std::vector<Measurement> measurements;
   for (size_t i = 0; i < rows.size(); ++i) {
-    annotations.push_back(measure(rows[i], options.acoustic_rate ? "" : transcripts[i], journal.results(rows[i]), known));
+    annotations.push_back(
+        measure(rows[i], options.acoustic_rate ? "" : transcripts[i], journal.results(rows[i]), known));
     if (annotations.back().measurement) measurements.push_back(*annotations.back().measurement);
   }
   if (!edges) edges.emplace(measurements, context.reporter);

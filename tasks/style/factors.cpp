@@ -53,7 +53,9 @@ std::optional<std::string> usual_value(const Spellings& spellings, std::string_v
   return std::nullopt;
 }
 
-bool is_blank(std::string_view value) { return value.empty() || lists("unknown n/a nan null _ do_not_wish_to_say", fold_column_name(value)); }
+bool is_blank(std::string_view value) {
+  return value.empty() || lists("unknown n/a nan null _ do_not_wish_to_say", fold_column_name(value));
+}
 
 bool is_class(std::string_view value) {
   const bool is_measurement = parse_number(value) && value.find('.') != std::string_view::npos;

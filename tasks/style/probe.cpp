@@ -29,7 +29,8 @@ struct Split {
 
   Split(std::span<const Row> all, const FactorValues& known) : rows(all), is_captioned(are_captioned(all)) {
     // A transcript that says "he" says nothing of its speaker.
-    for (size_t i = 0; i < rows.size(); ++i) labels.push_back((is_captioned[i] ? factors_of : stated_factors)(rows[i], known));
+    for (size_t i = 0; i < rows.size(); ++i)
+      labels.push_back((is_captioned[i] ? factors_of : stated_factors)(rows[i], known));
   }
 
   std::string name() const { return rows.front().origin.file ? *rows.front().origin.file : rows.front().audio; }
@@ -97,7 +98,8 @@ Outcome probe_factor(const std::string& factor, const Split& train, const Split&
   for (size_t i = 0; i < train.rows.size(); ++i) {
     const std::optional<std::string> value = value_of(train.labels[i], factor);
     if (!value || !train.vectors[i].error.empty()) continue;
-    examples.push_back({train.vectors[i].values, static_cast<int>(std::ranges::find(classes, *value) - classes.begin())});
+    examples.push_back(
+        {train.vectors[i].values, static_cast<int>(std::ranges::find(classes, *value) - classes.begin())});
     ++counts[examples.back().label];
   }
   const LinearClassifier classifier(examples, static_cast<int>(classes.size()), l2);
@@ -140,7 +142,8 @@ Json meteor_by_factors_right(const ProbedAdapter& adapter, const Split& test, st
   std::vector<size_t> indices;
   for (size_t i = 0; i < test.rows.size(); ++i) {
     const auto is_labelled = [&](const Outcome& outcome) { return outcome.is_right[i].has_value(); };
-    if (!test.is_captioned[i] || !test.vectors[i].error.empty() || !std::ranges::all_of(outcomes, is_labelled)) continue;
+    if (!test.is_captioned[i] || !test.vectors[i].error.empty() || !std::ranges::all_of(outcomes, is_labelled))
+      continue;
     rows.push_back(test.rows[i]);
     indices.push_back(i);
   }
@@ -191,7 +194,8 @@ std::string meteor_plot_svg(const Json& table) {
 
 ProbeResult probe(const ProbedAdapter& adapter, std::span<const Row> train_rows, std::span<const Row> test_rows,
                   const ProbeOptions& options, Reporter& reporter, int threads) {
-  if (!std::isfinite(options.l2) || options.l2 <= 0) fail<UsageError>("l2 is {}, expected a number above 0", options.l2);
+  if (!std::isfinite(options.l2) || options.l2 <= 0)
+    fail<UsageError>("l2 is {}, expected a number above 0", options.l2);
   const FactorValues known = factor_values(train_rows);
   Split train(train_rows, known), test(test_rows, known);
   choose_factors(known, train, test);  // to fail before the slow part
@@ -201,8 +205,8 @@ ProbeResult probe(const ProbedAdapter& adapter, std::span<const Row> train_rows,
   }
   const size_t shared_speakers = count_shared_speakers(train_rows, test_rows);
   if (shared_speakers > 0) {
-    reporter.note(fmt::format("warning: {} and {} share {} of their speakers, which flatters the accuracy", train.name(),
-                              test.name(), shared_speakers));
+    reporter.note(fmt::format("warning: {} and {} share {} of their speakers, which flatters the accuracy",
+                              train.name(), test.name(), shared_speakers));
   }
 
   ProbeResult result{.failures = train.listen(adapter, reporter)};

@@ -26,10 +26,10 @@ constexpr int kPitchWindow = 3;       // frames
 constexpr float kVoiced = 0.6F;       // the least correlation of a voiced frame with itself one period later
 constexpr float kOctaveCost = 0.04F;  // in correlation: a multiple of the period fits as well as the period does
 constexpr float kOutlineWeight = 2.5F;
-constexpr int kShortestVoicing = 3;   // frames
+constexpr int kShortestVoicing = 3;  // frames
 
 // Chosen on read English, against the syllables of its transcripts.
-constexpr int kSmoothing = 3;   // frames on each side
+constexpr int kSmoothing = 3;    // frames on each side
 constexpr int kVowelReach = 15;  // frames; a short vowel between voiceless consonants often shows no period
 constexpr double kFaintDipDb = 1, kClearDipDb = 6;
 constexpr double kFaintPeakDb = -24, kClearPeakDb = -18;

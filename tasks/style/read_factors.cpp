@@ -1,4 +1,5 @@
-// A shallow parser. Words such as "loudly" speak for themselves; the work is to find the noun of each "low" or "normal".
+// A shallow parser. Words such as "loudly" speak for themselves; the work is to find the noun of each "low" or
+// "normal".
 #include <algorithm>
 #include <bitset>
 #include <set>
@@ -92,7 +93,8 @@ class DataReader {
       return other.name != phrase.name &&
              std::ranges::equal(other.value_words, phrase.value_words, {}, &Word::text, &Word::text);
     };
-    return std::ranges::any_of(phrase.value_words, is_distinctive) && std::ranges::none_of(phrases_, is_rival) ? end : 0;
+    return std::ranges::any_of(phrase.value_words, is_distinctive) && std::ranges::none_of(phrases_, is_rival) ? end
+                                                                                                               : 0;
   }
 
   void take(const Phrase& phrase, size_t start, size_t end) {

@@ -16,10 +16,12 @@ int count_matches(const Regex& pattern, std::string_view text) {
 
 int count_english(std::string_view word) {
   // "ia" in "giant" is two, and in "special" one. So is the end of "being".
-  static const Regex kNucleus(R"((?<![cst])i(?=a)|(?<![cstg])i(?=o)|[aeiouy]+?(?=ings?$)|[aeiouy]+|(?<=[^aeiouy])n't$)");
+  static const Regex kNucleus(
+      R"((?<![cst])i(?=a)|(?<![cstg])i(?=o)|[aeiouy]+?(?=ings?$)|[aeiouy]+|(?<=[^aeiouy])n't$)");
   // "make", "makes", "liked" and "lately", but not "table", "faces" or "wanted".
-  static const Regex kSilentE(R"((?<=[^aeiouy])(?<![^aeiouyl]l))"
-                              R"((?:e$|(?<![scgxz]|[cs]h)es$|(?<![td])ed$|e(?=(?:ly|ful|ments?|less|ness|thing|'s)$)))");
+  static const Regex kSilentE(
+      R"((?<=[^aeiouy])(?<![^aeiouyl]l))"
+      R"((?:e$|(?<![scgxz]|[cs]h)es$|(?<![td])ed$|e(?=(?:ly|ful|ments?|less|ness|thing|'s)$)))");
   return count_matches(kNucleus, word) - count_matches(kSilentE, word);
 }
 

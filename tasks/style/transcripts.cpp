@@ -36,9 +36,8 @@ std::string transcript_of(const Row& row, bool text_is_caption) {
   if (const std::optional<std::string> words = value_of(row.factors, "transcript")) return *words;
   if (!has_text(row) || text_is_caption) return "";
   const auto gave_text = [&](const char* name) { return columns[name] == row.text.front(); };
-  const bool is_other_text =
-      std::ranges::any_of(std::array{"caption", "translation", "tgt_text"}, gave_text) &&
-      std::ranges::none_of(std::array{"text", "sentence", "transcription"}, gave_text);
+  const bool is_other_text = std::ranges::any_of(std::array{"caption", "translation", "tgt_text"}, gave_text) &&
+                             std::ranges::none_of(std::array{"text", "sentence", "transcription"}, gave_text);
   return is_other_text ? "" : row.text.front();
 }
 

@@ -166,7 +166,8 @@ TEST_F(Annotate, bad_clips_keep_their_lines_and_are_tried_again_on_resume) {
   test::Voice{.gain = 0}.write(folder_ / "silent.wav");
   folder_.write("in.csv", "audio,text\nsilent.wav,hush\ngone.wav,\ngood.wav,\n");
   EXPECT_EQ(run("in.csv", "out.jsonl"), 2);
-  EXPECT_THAT(notes_.text, testing::ContainsRegex("in.csv:2: .*silent.wav: the clip is silent\n.*in.csv:3: .*gone.wav"));
+  EXPECT_THAT(notes_.text,
+              testing::ContainsRegex("in.csv:2: .*silent.wav: the clip is silent\n.*in.csv:3: .*gone.wav"));
   const std::vector<Row> out = rows("out.jsonl");
   ASSERT_EQ(out.size(), 3);
   EXPECT_EQ(out[0].text[0], "");

@@ -27,10 +27,11 @@ class StyleCommands : public CommandTest {
   }
 
   void train(int steps) const {
-    ASSERT_THAT(stapes(fmt::format("train --recipe style --encoder xlsr --decoder gpt2 --train all.jsonl --dev all.jsonl "
-                                   "--batch 8 --learning-rate 1e-2 --steps {} -o voice.stapes",
-                                   steps)),
-                Succeeds());
+    ASSERT_THAT(
+        stapes(fmt::format("train --recipe style --encoder xlsr --decoder gpt2 --train all.jsonl --dev all.jsonl "
+                           "--batch 8 --learning-rate 1e-2 --steps {} -o voice.stapes",
+                           steps)),
+        Succeeds());
   }
 
   json row(const std::string& manifest, size_t index) const { return json::parse(lines_of(read(manifest)).at(index)); }
@@ -58,7 +59,8 @@ TEST_F(StyleCommands, a_run_writes_its_factors_and_keeps_those_of_the_input) {
   EXPECT_EQ(row("again.jsonl", 0)["input_factors"], given);
   ASSERT_THAT(stapes("run ctc again.jsonl -o ctc.jsonl"), Succeeds());
   EXPECT_EQ(row("ctc.jsonl", 0)["factors"], given);
-  EXPECT_THAT(stapes("run ctc again.jsonl -o ctc.jsonl --resume --format json").out, testing::Not(HasSubstr("factors")));
+  EXPECT_THAT(stapes("run ctc again.jsonl -o ctc.jsonl --resume --format json").out,
+              testing::Not(HasSubstr("factors")));
   ASSERT_THAT(stapes("run ctc all.jsonl -o ctc.jsonl"), Succeeds());
   ASSERT_THAT(stapes("run voice.stapes ctc.jsonl --max-tokens 2 -o last.jsonl"), Succeeds());
   EXPECT_EQ(row("last.jsonl", 0)["input_factors"], given);

@@ -91,8 +91,9 @@ TEST(ReadFactors, other_factors_are_found_by_their_own_words) {
 
 TEST(ReadFactors, any_bytes_give_only_known_values) {
   EXPECT_TRUE(test::holds([](const std::string& picks) {
-    const std::string text = test::pick_pieces(picks, {"low ", "normal ", "pitch ", "voice ", "and ", ", ", "is ", "not ",
-                                                       "her ", "fast ", "of ", "in ", "accent ", "'s", "\xFF", "speed "});
+    const std::string text =
+        test::pick_pieces(picks, {"low ", "normal ", "pitch ", "voice ", "and ", ", ", "is ", "not ", "her ", "fast ",
+                                  "of ", "in ", "accent ", "'s", "\xFF", "speed "});
     const std::set<std::string> values = {"low", "normal", "slow", "fast", "high", "female"};
     for (const auto& [name, value] : read_factors(text, kKnown)) RC_ASSERT(values.contains(value));
   }));
@@ -157,8 +158,11 @@ TEST(FactorValues, only_classes_are_listed) {
   std::string lines;
   for (int i = 0; i < 12; ++i) {
     lines += fmt::format(R"({{"factors": {{"sex": "{}", "mood": "{}", "take": "t{}", "snr": {}.5, "note": "{}"}}}})",
-                         i % 2 == 0 ? "M" : "woman", i % 3 == 0 ? "Sad" : i % 3 == 1 ? "sad" : "glad", i, i % 2,
-                         "far too many words for a class") +
+                         i % 2 == 0 ? "M" : "woman",
+                         i % 3 == 0   ? "Sad"
+                         : i % 3 == 1 ? "sad"
+                                      : "glad",
+                         i, i % 2, "far too many words for a class") +
              "\n";
   }
   EXPECT_EQ(factor_values(rows_of(lines)), (FactorValues{{"gender", {"female", "male"}}, {"mood", {"Sad", "glad"}}}));

@@ -35,8 +35,8 @@ TEST(LinearClassifier, agrees_with_scikit_learn) {
 class Probe : public testing::Test {
  protected:
   static std::string line(const std::string& heard, const char* gender, const char* emotion, const std::string& more) {
-    return fmt::format(R"({{"audio": "/{}", "factors": {{"sex": "{}", "emotion": "{}", "accent": "Welsh"}}, {}}})", heard,
-                       gender, emotion, more) +
+    return fmt::format(R"({{"audio": "/{}", "factors": {{"sex": "{}", "emotion": "{}", "accent": "Welsh"}}, {}}})",
+                       heard, gender, emotion, more) +
            "\n";
   }
 

@@ -13,7 +13,8 @@ using testing::HasSubstr;
 
 class PromptSpeech : public testing::Test {
  protected:
-  static constexpr const char* kHeader = "item_name,spk_id,gender,pitch,speaking_speed,energy,style_prompt,content_prompt\n";
+  static constexpr const char* kHeader =
+      "item_name,spk_id,gender,pitch,speaking_speed,energy,style_prompt,content_prompt\n";
 
   size_t import(const std::string& csv, const std::string& libritts = "audio") {
     return import_promptspeech(folder_.write("captions.csv", csv), folder_ / libritts, folder_ / "out", notes_);
@@ -51,7 +52,7 @@ TEST_F(PromptSpeech, rows_are_split_by_the_subset_that_holds_their_audio) {
 TEST_F(PromptSpeech, what_cannot_be_joined_is_refused) {
   folder_.write("audio/dev-clean/1/10/1_10_0_1.wav", "");
   const std::string header = kHeader, rest = ",1,F,high,slow,low,Slow,Yes|Yes\n";
-  EXPECT_THAT(refusal("gender,pitch,speaking_speed,energy,style_prompt,content_prompt\nF,high,slow,low,Slow,Yes\n"),
+  EXPECT_THAT(refusal("gender,pitch,speaking_speed,energy,style_prompt,content_prompt\nF,high,slow,low,Slow,A\"\n"),
               HasSubstr("Real_test.csv was published without ids"));
   EXPECT_THAT(refusal(header + "1_10_0_1" + rest, "audio/dev-clean"), HasSubstr("holds no LibriTTS subset"));
   EXPECT_THAT(refusal(header + "2_20_0_1" + rest), HasSubstr("nor the audio of any other row"));

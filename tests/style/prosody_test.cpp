@@ -37,7 +37,8 @@ TEST(Prosody, pitch_is_found_at_any_rate_on_a_telephone_and_in_noise) {
       EXPECT_NEAR(semitones(measure({.pitch_hz = hertz, .syllables = 2, .sample_rate = rate}), hertz), 0, 0.25)
           << hertz << " Hz at " << rate;
     }
-    EXPECT_NEAR(semitones(measure({.pitch_hz = hertz, .sample_rate = 8000, .lowest_hz = 320}), hertz), 0, 0.25) << hertz;
+    EXPECT_NEAR(semitones(measure({.pitch_hz = hertz, .sample_rate = 8000, .lowest_hz = 320}), hertz), 0, 0.25)
+        << hertz;
 
     std::vector<float> noisy = Voice{.pitch_hz = hertz}.samples();
     const std::vector<float> noise = test::random_normal(noisy.size(), 1, 0.03F);
@@ -114,7 +115,8 @@ TEST(Prosody, real_speech_agrees_with_praat_and_with_its_transcripts) {
   const nlohmann::json clips = reference("clips.json");
   double near = 0, rate_error = 0;
   for (const nlohmann::json& clip : clips) {
-    const Prosody p = measure_prosody(load_audio(test::corpus("english-asr") / clip["audio"].get<std::string>()), 16000);
+    const Prosody p =
+        measure_prosody(load_audio(test::corpus("english-asr") / clip["audio"].get<std::string>()), 16000);
     near += std::abs(semitones(p, clip["pitch_hz"])) < 1 ? 1 : 0;
     rate_error += std::abs(p.syllables_per_s.value_or(0) * p.speech_s / clip["syllables"].get<double>() - 1);
   }
@@ -125,7 +127,8 @@ TEST(Prosody, real_speech_agrees_with_praat_and_with_its_transcripts) {
 
 TEST(Syllables, english_agrees_with_cmudict) {
   const nlohmann::json expected = reference("syllables.json");
-  for (const auto& [text, count] : expected.items()) EXPECT_EQ(count_syllables(text, "en-US"), count.get<int>()) << text;
+  for (const auto& [text, count] : expected.items())
+    EXPECT_EQ(count_syllables(text, "en-US"), count.get<int>()) << text;
 }
 
 TEST(Syllables, other_latin_spellings_are_counted_and_the_rest_are_not) {
