@@ -24,9 +24,12 @@ bool has_file_extension(std::string_view source) {
 
 Checkpoint find_checkpoint(const std::string& source, const ConvertProgress& progress) {
   std::error_code why;
+  // Only a checkpoint hides a built-in name: a folder called mel is as likely to hold spectrograms.
+  if (!fs::exists(fs::path(source) / kConfigFile, why)) {
+    if (std::optional<Checkpoint> built_in = built_in_checkpoint(source)) return *built_in;
+  }
   if (fs::is_directory(source, why)) return Checkpoint::in_folder(source);
   if (why != std::errc::no_such_file_or_directory) fail_to("open", source, why.value());
-  if (std::optional<Checkpoint> built_in = built_in_checkpoint(source)) return *built_in;
   if (!is_hub_id(source) || has_file_extension(source)) {
     fail(
         "{}: no such file or folder; a model is a stapes file, a Hugging Face folder or a hub id like "

@@ -1,11 +1,8 @@
 // Real weights against transformers. The tests download nothing: they skip unless the hub's cache has the models.
 #include <fmt/core.h>
 
-#include <nlohmann/json.hpp>
-
 #include "convert/convert.h"
 #include "runtime/error.h"
-#include "tasks/decoding/scheduler.h"
 #include "tasks/encoder.h"
 #include "tests/backend/tiny_models.h"
 #include "tests/support/scoped_variable.h"
@@ -26,7 +23,7 @@ class PublishedTest : public BackendTest {
     const ScopedVariable offline("HF_HUB_OFFLINE", "1");
     const std::string error = error_of([&] { convert(id, folder_ / "model", DType::f32); });
     if (error.find("HF_HUB_OFFLINE") != std::string::npos)
-      GTEST_SKIP() << id << " is not in the hub's cache; make demo fetches it";
+      GTEST_SKIP() << id << " is not in the hub's cache; stapes info with that name fetches it";
     ASSERT_EQ(error, "no error");
     model_.emplace(Context{backend(), quiet_}, ModelFile(folder_ / "model"));
   }
@@ -62,19 +59,24 @@ TEST_F(PublishedTest, Gpt2LogitsAndSearchesMatchTransformers) {
   load("openai-community/gpt2");
   if (!model_) return;
   expect_close(every(41, 1, logits_of(*model_, expected_.get<int32_t>("ids"))), "logits");
+  expect_searches(*model_, "published/searches.json");
+}
 
-  const std::unique_ptr<Tokenizer> tokenizer = tokenizer_of(model_->file());
-  Scheduler scheduler(*model_);
-  for (const nlohmann::json& reference :
-       nlohmann::json::parse(read_bytes(fixture("reference/published/searches.json")))) {
-    scheduler.admit({{.prompt = tokenizer->encode(reference["prompt"].get<std::string>()),
-                      .settings = read_search_settings(reference["config"], 0),
-                      .on_done = [reference](const Decoded& decoded) {
-                        EXPECT_EQ(decoded.hypothesis.tokens, reference["tokens"].get<std::vector<int32_t>>())
-                            << reference;
-                      }}});
-  }
-  while (scheduler.active() > 0) scheduler.step();
+TEST_F(PublishedTest, SmolLm2LogitsAndSearchesMatchTransformers) {
+  load("HuggingFaceTB/SmolLM2-135M-Instruct");
+  if (!model_) return;
+  expected_ = Expected("published/smollm2.safetensors");
+  expect_close(every(41, 1, logits_of(*model_, expected_.get<int32_t>("ids"))), "logits");
+  expect_searches(*model_, "published/smollm2-searches.json");
+}
+
+TEST_F(PublishedTest, RobertaStatesMatchTransformers) {
+  load("FacebookAI/roberta-base");
+  if (!model_) return;
+  expected_ = Expected("published/roberta.safetensors");
+  const auto states = states_of(*model_, {expected_.get<int32_t>("ids")});
+  for (int layer = 0; layer <= 12; ++layer)
+    expect_close(every(7, 1, states.at(layer)), fmt::format("hidden.{}", layer));
 }
 
 }  // namespace

@@ -118,6 +118,16 @@ TEST_F(Resolve, mel_is_built_in_and_has_one_base_id_everywhere) {
   }
 }
 
+TEST_F(Resolve, a_folder_hides_a_built_in_name_only_if_it_is_a_checkpoint) {
+  const fs::path before = fs::current_path();
+  fs::current_path(dir.path());
+  dir.write("mel/clip.npy", "");
+  EXPECT_EQ(ModelFile(resolve_model("mel")).text("source"), "mel");
+  dir.write("mel/config.json", R"({"model_type": "mel", "num_mel_bins": 40})");
+  EXPECT_EQ(ModelFile(resolve_model("mel")).matrix("filters.weight").rows, 40);
+  fs::current_path(before);
+}
+
 TEST_F(Resolve, a_mistyped_path_is_called_one) {
   for (const char* path : {"./model", "/no/such/model", "a/b/c", "out/model.safetensors", "two words", "a@../b", ""}) {
     EXPECT_THAT(error(path), HasSubstr("no such file or folder; a model is")) << path;

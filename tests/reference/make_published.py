@@ -1,4 +1,4 @@
-"""Writes a thin sample of what transformers 4.56.2 computes from two published checkpoints, in f32."""
+"""Writes a thin sample of what transformers 4.56.2 computes from four published checkpoints, in f32."""
 
 import json
 from pathlib import Path
@@ -10,6 +10,7 @@ from safetensors.torch import save_file
 OUT = Path(__file__).parent / "published"
 FRAME_STEP = 16
 TOKEN_STEP = 41
+STATE_STEP = 7
 PROMPTS = ("The smallest bone in the ear is", "In 1969, two astronauts", "def fibonacci(n):\n", "Ẹ kú àárọ̀, 世界")
 SEARCHES = ({}, {"num_beams": 5}, {"num_beams": 5, "no_repeat_ngram_size": 2, "early_stopping": True})
 
@@ -23,6 +24,35 @@ def vowel():
     return (sound - sound.mean()) / sound.std()
 
 
+def save(name, tensors):
+    save_file({key: tensor.contiguous().clone() for key, tensor in tensors.items()}, OUT / f"{name}.safetensors")
+
+
+def sample_decoder(source, searches_name, *, prompts_as_ids=False):
+    """Writes its searches, and gives its logits for the first prompt."""
+    model = hf.AutoModelForCausalLM.from_pretrained(source, dtype=torch.float32)
+    tokenizer = hf.AutoTokenizer.from_pretrained(source)
+    cases = []
+    for prompt in PROMPTS:
+        inputs = tokenizer(prompt, return_tensors="pt")
+        written = inputs.input_ids[0].tolist() if prompts_as_ids else prompt
+        for search in SEARCHES:
+            config = {"eos_token_id": model.config.eos_token_id, "max_new_tokens": 20} | search
+            tokens = model.generate(**inputs, pad_token_id=0, **config)[0, inputs.input_ids.shape[1] :]
+            cases.append(json.dumps({"prompt": written, "config": config, "tokens": tokens.tolist()}))
+    (OUT / f"{searches_name}.json").write_text("[\n" + ",\n".join(cases) + "\n]\n")
+
+    ids = tokenizer(PROMPTS[0], return_tensors="pt").input_ids
+    return {"ids": ids[0].int(), "logits": model(ids).logits[0].flatten()[::TOKEN_STEP]}
+
+
+def sample_text_encoder(source):
+    ids = hf.AutoTokenizer.from_pretrained(source)(PROMPTS[0], return_tensors="pt").input_ids
+    states = hf.AutoModel.from_pretrained(source)(ids, output_hidden_states=True).hidden_states
+    tensors = {f"hidden.{layer}": state.flatten()[::STATE_STEP] for layer, state in enumerate(states)}
+    return tensors | {"ids": ids[0].int()}
+
+
 @torch.no_grad()
 def main():
     torch.manual_seed(0)
@@ -31,21 +61,9 @@ def main():
     heard = hf.Wav2Vec2ForCTC.from_pretrained("facebook/wav2vec2-base-960h")(waveform[None], output_hidden_states=True)
     tensors = {f"hidden.{layer}": state[0, ::FRAME_STEP] for layer, state in enumerate(heard.hidden_states)}
     tensors |= {"waveform": waveform, "ctc_logits": heard.logits[0]}
-
-    gpt2 = hf.GPT2LMHeadModel.from_pretrained("openai-community/gpt2")
-    tokenizer = hf.AutoTokenizer.from_pretrained("openai-community/gpt2")
-    ids = tokenizer(PROMPTS[0], return_tensors="pt").input_ids
-    tensors |= {"ids": ids[0].int(), "logits": gpt2(ids).logits[0].flatten()[::TOKEN_STEP]}
-    save_file({name: tensor.contiguous().clone() for name, tensor in tensors.items()}, OUT / "expected.safetensors")
-
-    cases = []
-    for prompt in PROMPTS:
-        inputs = tokenizer(prompt, return_tensors="pt")
-        for search in SEARCHES:
-            config = {"eos_token_id": 50256, "max_new_tokens": 20} | search
-            tokens = gpt2.generate(**inputs, pad_token_id=0, **config)[0, inputs.input_ids.shape[1] :]
-            cases.append(json.dumps({"prompt": prompt, "config": config, "tokens": tokens.tolist()}))
-    (OUT / "searches.json").write_text("[\n" + ",\n".join(cases) + "\n]\n")
+    save("expected", tensors | sample_decoder("openai-community/gpt2", "searches"))
+    save("smollm2", sample_decoder("HuggingFaceTB/SmolLM2-135M-Instruct", "smollm2-searches", prompts_as_ids=True))
+    save("roberta", sample_text_encoder("FacebookAI/roberta-base"))
 
 
 if __name__ == "__main__":
