@@ -60,15 +60,12 @@ std::vector<std::vector<float>> states_of(const Model& encoder, const std::vecto
 }
 
 void expect_searches(const Model& decoder, const std::string& relative) {
-  const auto ids_of = [&](const nlohmann::json& prompt) {
-    return prompt.is_string() ? tokenizer_of(decoder.file())->encode(prompt.get<std::string>())
-                              : prompt.get<std::vector<int32_t>>();
-  };
+  const std::unique_ptr<Tokenizer> tokenizer = tokenizer_of(decoder.file());
   const nlohmann::json cases = nlohmann::json::parse(read_bytes(fixture("reference/" + relative)));
   Scheduler scheduler(decoder);
   size_t finished = 0;
   for (const nlohmann::json& reference : cases) {
-    scheduler.admit({{.prompt = ids_of(reference["prompt"]),
+    scheduler.admit({{.prompt = tokenizer->encode(reference["prompt"].get<std::string>()),
                       .settings = read_search_settings(reference["config"], 0),
                       .on_done = [&](const Decoded& decoded) {
                         EXPECT_EQ(decoded.hypothesis.tokens, reference["tokens"].get<std::vector<int32_t>>())

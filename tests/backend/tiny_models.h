@@ -21,7 +21,6 @@ std::vector<float> logits_of(const Model& decoder, const std::vector<int32_t>& i
 // Every state of texts that are packed into one batch.
 std::vector<std::vector<float>> states_of(const Model& encoder, const std::vector<std::vector<int32_t>>& texts);
 // Decodes the cases of a file under tests/reference side by side, and expects the tokens that each lists.
-// A prompt is a text or a list of ids.
 void expect_searches(const Model& decoder, const std::string& relative);
 
 // A safetensors file of reference values.

@@ -28,18 +28,17 @@ def save(name, tensors):
     save_file({key: tensor.contiguous().clone() for key, tensor in tensors.items()}, OUT / f"{name}.safetensors")
 
 
-def sample_decoder(source, searches_name, *, prompts_as_ids=False):
+def sample_decoder(source, searches_name):
     """Writes its searches, and gives its logits for the first prompt."""
     model = hf.AutoModelForCausalLM.from_pretrained(source, dtype=torch.float32)
     tokenizer = hf.AutoTokenizer.from_pretrained(source)
     cases = []
     for prompt in PROMPTS:
         inputs = tokenizer(prompt, return_tensors="pt")
-        written = inputs.input_ids[0].tolist() if prompts_as_ids else prompt
         for search in SEARCHES:
             config = {"eos_token_id": model.config.eos_token_id, "max_new_tokens": 20} | search
             tokens = model.generate(**inputs, pad_token_id=0, **config)[0, inputs.input_ids.shape[1] :]
-            cases.append(json.dumps({"prompt": written, "config": config, "tokens": tokens.tolist()}))
+            cases.append(json.dumps({"prompt": prompt, "config": config, "tokens": tokens.tolist()}))
     (OUT / f"{searches_name}.json").write_text("[\n" + ",\n".join(cases) + "\n]\n")
 
     ids = tokenizer(PROMPTS[0], return_tensors="pt").input_ids
@@ -62,7 +61,7 @@ def main():
     tensors = {f"hidden.{layer}": state[0, ::FRAME_STEP] for layer, state in enumerate(heard.hidden_states)}
     tensors |= {"waveform": waveform, "ctc_logits": heard.logits[0]}
     save("expected", tensors | sample_decoder("openai-community/gpt2", "searches"))
-    save("smollm2", sample_decoder("HuggingFaceTB/SmolLM2-135M-Instruct", "smollm2-searches", prompts_as_ids=True))
+    save("smollm2", sample_decoder("HuggingFaceTB/SmolLM2-135M-Instruct", "smollm2-searches"))
     save("roberta", sample_text_encoder("FacebookAI/roberta-base"))
 
 
