@@ -19,7 +19,7 @@ STAPES_HOST_DEVICE constexpr size_t size_of(DType dtype) {
   return dtype == DType::f16 || dtype == DType::bf16 ? 2 : 4;
 }
 
-// The coarsest rounding that a product may apply to its operands. A kernel may always be more exact, and sums are f32.
+// The coarsest rounding of a product's operands; sums are f32. Below f32, int8 weights allow int8 activations too.
 enum class Precision : uint8_t { f32, f16, bf16 };
 
 // gelu is the exact erf form; gelu_tanh is GPT-2's approximation.

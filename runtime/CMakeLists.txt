@@ -13,6 +13,7 @@ add_library(stapes_runtime STATIC
   weights.cpp
   ops/attention.cpp
   ops/conv.cpp
+  ops/conv_pair.cpp
   ops/elementwise.cpp
   ops/indexing.cpp
   ops/layer_mix.cpp

@@ -1,10 +1,32 @@
 #include "runtime/passes.h"
 
 #include <algorithm>
+#include <optional>
 
+#include "runtime/backend.h"
+#include "runtime/ops/conv_pair.h"
 #include "runtime/ops/elementwise.h"
+#include "runtime/ops/norm.h"
 
 namespace stapes {
+namespace {
+
+std::vector<int> count_readers(const Graph& graph, std::span<const Node> nodes) {
+  std::vector<int> readers(graph.value_count());
+  for (const auto& [name, value] : graph.outputs()) ++readers[value.id];
+  for (const Node& node : nodes) {
+    for (const Value in : node.in) ++readers[in.id];
+  }
+  return readers;
+}
+
+std::optional<ConvPair::Norm> as_norm(const Op* op) {
+  if (const auto* norm = dynamic_cast<const SegmentNorm*>(op)) return {{true, norm->epsilon, norm->activation}};
+  if (const auto* norm = dynamic_cast<const LayerNorm*>(op)) return {{false, norm->epsilon, norm->activation}};
+  return {};
+}
+
+}  // namespace
 
 std::vector<Node> live_nodes(const Graph& graph) {
   std::vector<bool> needed(graph.value_count());
@@ -22,12 +44,7 @@ std::vector<Node> live_nodes(const Graph& graph) {
 }
 
 std::vector<Node> fuse(const Graph& graph, std::vector<Node> nodes) {
-  std::vector<int> readers(graph.value_count());
-  for (const auto& [name, value] : graph.outputs()) ++readers[value.id];
-  for (const Node& node : nodes) {
-    for (const Value in : node.in) ++readers[in.id];
-  }
-
+  const std::vector<int> readers = count_readers(graph, nodes);
   std::vector<Node> fused;
   std::vector<int> producer(graph.value_count(), -1);
   const auto absorb = [&](const Node& node) {
@@ -54,6 +71,32 @@ std::vector<Node> fuse(const Graph& graph, std::vector<Node> nodes) {
     fused.push_back(std::move(node));
   }
   return fused;
+}
+
+std::vector<Node> pair_convolutions(const Backend& backend, const Graph& graph, std::vector<Node> nodes) {
+  if (backend.variants(ConvPair::kName).empty()) return nodes;
+  const std::vector<int> readers = count_readers(graph, nodes);
+  const auto feeds_only = [&](const Node& from, const Node& to) {
+    return from.out.front() == to.in.front() && readers[from.out.front().id] == 1;
+  };
+  for (size_t i = 0; i + 2 < nodes.size(); ++i) {
+    const auto* first = dynamic_cast<const Conv*>(nodes[i].op.get());
+    const std::optional<ConvPair::Norm> norm = as_norm(nodes[i + 1].op.get());
+    const auto* second = dynamic_cast<const Conv*>(nodes[i + 2].op.get());
+    if (!first || !norm || !second || !ConvPair::accepts(graph.cols(nodes[i].in.front()), *first, *second)) continue;
+    if (!feeds_only(nodes[i], nodes[i + 1]) || !feeds_only(nodes[i + 1], nodes[i + 2])) continue;
+
+    Node pair = {std::make_shared<ConvPair>(*first, *norm, *second),
+                 {nodes[i].in.front()},
+                 nodes[i + 2].out,
+                 nodes[i].layer + " to " + nodes[i + 2].layer};
+    for (const size_t part : {i + 2, i, i + 1}) {
+      pair.in.insert(pair.in.end(), nodes[part].in.begin() + 1, nodes[part].in.end());
+    }
+    nodes[i] = std::move(pair);
+    nodes.erase(nodes.begin() + i + 1, nodes.begin() + i + 3);
+  }
+  return nodes;
 }
 
 }  // namespace stapes

@@ -12,4 +12,8 @@ std::vector<Node> live_nodes(const Graph& graph);
 // A gradient that needs that value is such a reader, so training graphs need no rule of their own.
 std::vector<Node> fuse(const Graph& graph, std::vector<Node> nodes);
 
+// Makes a ConvPair of a waveform's first convolution, its norm and the convolution after it, if the back end has a
+// kernel for that and nothing else reads the values between. It follows `fuse`.
+std::vector<Node> pair_convolutions(const Backend& backend, const Graph& graph, std::vector<Node> nodes);
+
 }  // namespace stapes

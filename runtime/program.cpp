@@ -23,7 +23,7 @@ Program::Program(Backend& backend, Graph graph, Precision precision)
     : backend_(backend),
       graph_(std::move(graph)),
       precision_(precision),
-      nodes_(fuse(graph_, live_nodes(graph_))),
+      nodes_(pair_convolutions(backend, graph_, fuse(graph_, live_nodes(graph_)))),
       slots_(graph_.value_count()) {
   const auto use = [&](Value value) -> Slot& {
     Slot& slot = slots_[value.id];

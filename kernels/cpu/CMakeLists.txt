@@ -7,10 +7,13 @@ set(simd_sources
   simd/attention.cpp
   simd/cached_attention.cpp
   simd/conv.cpp
+  simd/conv_pair.cpp
   simd/dot_product.cpp
   simd/elementwise.cpp
   simd/epilogue.cpp
   simd/indexing.cpp
+  simd/int8_channel_product.cpp
+  simd/int8_group_product.cpp
   simd/layer_mix.cpp
   simd/linear.cpp
   simd/log_mel.cpp

@@ -25,11 +25,13 @@ std::span<const InstructionSet> instruction_sets() {
         __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
     const bool has_avx512 = has_avx2 && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
                             __builtin_cpu_supports("avx512bw");
-    const bool has_bf16 = has_avx512 && __builtin_cpu_supports("avx512bf16");
+    const bool has_vnni = has_avx512 && __builtin_cpu_supports("avx512vnni");
+    const bool has_bf16 = has_vnni && __builtin_cpu_supports("avx512bf16");
     return std::to_array<InstructionSet>({{"baseline", true, baseline::kernels},
-                                          {"avx2", has_avx2, avx2::kernels},
+                                          {"avx2", has_avx2, avx2::kernels, false, true},
                                           {"avx512", has_avx512, avx512::kernels},
-                                          {"avx512bf16", has_bf16, avx512::kernels, true}});
+                                          {"avx512vnni", has_vnni, avx512::kernels, false, true},
+                                          {"avx512bf16", has_bf16, avx512::kernels, true, true}});
   }();
 #elif defined(__aarch64__)
   static constexpr std::array sets = {InstructionSet{"neon", true, baseline::kernels}};

@@ -27,6 +27,7 @@ struct Context {
   Scratch& scratch;
   Precision precision = Precision::f32;
   bool has_bf16 = false;  // as the instruction set says
+  bool has_int8 = false;
 };
 
 // A convolution's window, in rows.
@@ -46,6 +47,17 @@ struct Norm {
   float epsilon = 0;
   Activation activation = Activation::none;
   bool centered = true;  // false makes a layer norm an RMS norm
+};
+
+// A convolution of a waveform, and the norm after it.
+struct FilterBank {
+  static constexpr int32_t kMaxSize = 16;
+
+  Matrix w;
+  const float* bias = nullptr;
+  Window window;
+  Norm norm;
+  bool norm_per_segment = false;  // or else for each row
 };
 
 // The operands of attention's forward pass, which its gradient reads too.
@@ -97,7 +109,7 @@ struct AdamWStep {
   float correction2 = 1;
 };
 
-// Outputs come last.
+// Outputs come last. A kernel that is built from others keeps their operands in `staging`, a second scratch.
 struct Kernels {
   void (*linear)(const Context&, const Matrix& x, const Matrix& w, const Epilogue&, float* y);
   void (*linear_input_grad)(const Context&, const Matrix& dy, const Matrix& w, const Epilogue&, float* dx);
@@ -105,6 +117,8 @@ struct Kernels {
   void (*column_sum)(const Context&, const Matrix& x, float* sums);
 
   void (*conv)(const Context&, const Packed& x, const Matrix& w, Window, const Epilogue&, const Packed& y);
+  void (*conv_pair)(const Context&, Scratch& staging, const Packed& x, const FilterBank&, const Matrix& w, Window,
+                    const Epilogue&, const Packed& y);
   void (*grouped_conv)(const Context&, const Packed& x, const Matrix& w, int32_t groups, const Epilogue&, float* y);
   void (*mean_pool)(const Context&, const Packed& x, int32_t size, const Packed& y);
   void (*unfold)(const Context&, const Packed& x, int32_t dilation, const Packed& y);
@@ -115,8 +129,8 @@ struct Kernels {
 
   void (*attention)(const Context&, const AttentionOperands&);
   void (*attention_grad)(const Context&, const AttentionOperands&, const float* d_mixed, const Qkv& d_qkv);
-  void (*cached_attention)(const Context&, const AttentionShape&, const Matrix& q, const Matrix& cache,
-                           const int32_t* slots, const int32_t* spans, float* mixed);
+  void (*cached_attention)(const Context&, Scratch& staging, const AttentionShape&, const Matrix& q,
+                           const Matrix& cache, const int32_t* slots, const int32_t* spans, float* mixed);
   void (*rope)(const Context&, const Matrix& qkv, const Rotation&, float* y);
   void (*position_gates)(const Context&, const Matrix& x, const GateWeights&, const Matrix& gates);
 
@@ -164,6 +178,7 @@ struct InstructionSet {
   bool supported = false;          // by this processor and its operating system
   Kernels (*kernels)() = nullptr;  // to be called only if supported
   bool has_bf16 = false;           // it multiplies pairs of bf16
+  bool has_int8 = false;           // it multiplies fours of int8
 };
 
 // Those of this architecture, from the baseline up. Each needs all that the one before it needs.

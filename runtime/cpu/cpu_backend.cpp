@@ -8,6 +8,7 @@
 #include "runtime/error.h"
 #include "runtime/ops/attention.h"
 #include "runtime/ops/conv.h"
+#include "runtime/ops/conv_pair.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/ops/indexing.h"
 #include "runtime/ops/layer_mix.h"
@@ -54,7 +55,38 @@ cpu::Norm rms_norm_of(float epsilon, const Tensor& weight) {
   return {.weight = weight.f32(), .epsilon = epsilon, .centered = false};
 }
 
-class CpuBackend final : public HostBackend, private cpu::Scratch {
+cpu::FilterBank filter_bank_of(const ConvPair& op, const Call& call) {
+  static_assert(ConvPair::kMaxFirstSize <= cpu::FilterBank::kMaxSize);
+  const std::span<const Tensor> first = call.in.subspan(op.first_weight());
+  const std::span<const Tensor> norm = call.in.last(2);
+  return {.w = first[0],
+          .bias = op.first.fused.bias ? first[1].f32() : nullptr,
+          .window = {op.first.size, op.first.stride},
+          .norm = {norm[0].f32(), norm[1].f32(), op.norm.epsilon, op.norm.activation},
+          .norm_per_segment = op.norm.per_segment};
+}
+
+class GrowingScratch final : public cpu::Scratch {
+ public:
+  explicit GrowingScratch(Backend& backend) : backend_(backend) {}
+
+  // Doubling keeps a decode whose context grows by a token a step from allocating at each one.
+  float* reserve(int64_t floats) override {
+    if (floats > floats_) {
+      const int64_t grown = std::max(floats, 2 * floats_);
+      memory_ = backend_.allocate(grown * sizeof(float));
+      floats_ = grown;
+    }
+    return static_cast<float*>(memory_.get());
+  }
+
+ private:
+  Backend& backend_;
+  Buffer memory_;
+  int64_t floats_ = 0;
+};
+
+class CpuBackend final : public HostBackend {
  public:
   CpuBackend(int threads, const cpu::InstructionSet& set) : pool_(threads), set_(set), kernels_(set.kernels()) {
     add_products();
@@ -73,17 +105,7 @@ class CpuBackend final : public HostBackend, private cpu::Scratch {
   }
 
  private:
-  // Doubling keeps a decode whose context grows by a token a step from allocating at each one.
-  float* reserve(int64_t floats) override {
-    if (floats > scratch_floats_) {
-      const int64_t grown = std::max(floats, 2 * scratch_floats_);
-      scratch_ = allocate(grown * sizeof(float));
-      scratch_floats_ = grown;
-    }
-    return static_cast<float*>(scratch_.get());
-  }
-
-  cpu::Context context(const Call& call) { return {pool_, *this, call.precision, set_.has_bf16}; }
+  cpu::Context context(const Call& call) { return {pool_, scratch_, call.precision, set_.has_bf16, set_.has_int8}; }
 
   template <class OpType, class Run>
   void add(Run run) {
@@ -106,6 +128,10 @@ class CpuBackend final : public HostBackend, private cpu::Scratch {
   void add_windows() {
     add<Conv>([this](const Conv& op, const Call& c) {
       kernels_.conv(context(c), packed(c.in[0]), c.in[1], {op.size, op.stride}, op.fused.bind(c), packed(c.out[0]));
+    });
+    add<ConvPair>([this](const ConvPair& op, const Call& c) {
+      kernels_.conv_pair(context(c), staging_, packed(c.in[0]), filter_bank_of(op, c), c.in[1],
+                         {op.second.size, op.second.stride}, op.second.fused.bind(c), packed(c.out[0]));
     });
     add<GroupedConv>([this](const GroupedConv& op, const Call& c) {
       kernels_.grouped_conv(context(c), packed(c.in[0]), c.in[1], op.groups, op.fused.bind(c), c.out[0].f32());
@@ -157,7 +183,8 @@ class CpuBackend final : public HostBackend, private cpu::Scratch {
                               c.in[0].f32(), split_qkv(op.shape, c.out));
     });
     add<CachedAttention>([this](const CachedAttention& op, const Call& c) {
-      kernels_.cached_attention(context(c), op.shape, c.in[0], c.in[1], c.in[2].i32(), c.in[3].i32(), c.out[0].f32());
+      kernels_.cached_attention(context(c), staging_, op.shape, c.in[0], c.in[1], c.in[2].i32(), c.in[3].i32(),
+                                c.out[0].f32());
     });
     add<BiasedAttention>([this](const BiasedAttention& op, const Call& c) {
       kernels_.attention(context(c), attention_operands(op.shape, c.in.first(1), c.out, BiasedAttention::bias(c)));
@@ -260,8 +287,8 @@ class CpuBackend final : public HostBackend, private cpu::Scratch {
   cpu::ThreadPool pool_;
   const cpu::InstructionSet& set_;
   cpu::Kernels kernels_;
-  Buffer scratch_;
-  int64_t scratch_floats_ = 0;
+  GrowingScratch scratch_{*this};
+  GrowingScratch staging_{*this};
 };
 
 }  // namespace

@@ -64,6 +64,17 @@ void add_conv_cases(Cases& cases) {
                        return Values{activate(c.g, y, Activation::gelu)};
                      }});
   }
+  // A back end may run these three as one op.
+  for (const bool per_segment : {true, false}) {
+    cases.push_back({per_segment ? "conv_segment_norm_conv" : "conv_layer_norm_conv", none, kProducts, [=](OpCase& c) {
+                       const Value waveform = c.random(c.axis({20, 403, 77}), 1);
+                       for (float& value : c.data(waveform)) value += 3;
+                       Value x = conv(c.g, waveform, c.weight(24, 10), per_segment ? Value() : c.weight(1, 24), 10, 5);
+                       x = (per_segment ? segment_norm : layer_norm)(c.g, x, c.weight(1, 24), c.weight(1, 24), 1e-5F);
+                       x = activate(c.g, x, Activation::gelu);
+                       return Values{conv(c.g, x, c.weight(19, 72, DType::f16), c.weight(1, 19), 3, 2)};
+                     }});
+  }
   cases.push_back({"conv_odd_channels", none, kProducts, [](OpCase& c) {
                      return Values{
                          conv(c.g, c.random(c.axis({9, 2}), 5), c.weight(7, 10, DType::f16), c.weight(1, 7), 2, 2)};

@@ -21,8 +21,10 @@ class OpTest : public BackendTest, public testing::WithParamInterface<NamedCase>
     ReferenceBackend reference;
     const OpCase::Results expected = case_.run(reference, Precision::f32, values);
     for (const Precision precision : {Precision::f32, Precision::f16, Precision::bf16}) {
-      // Gradients may always use bf16, and a back end may keep bf16 weights in their own format.
-      const bool coarse = precision != Precision::f32 && (are_gradients || has_bf16_input());
+      // Gradients may always use bf16, and a back end may keep bf16 weights in their own format. The CPU multiplies
+      // int8 weights by activations that have 8 bits too.
+      const bool has_8_bits = has_input(DType::bf16) || (has_input(DType::i8) && backend().is_host());
+      const bool coarse = precision != Precision::f32 && (are_gradients || has_8_bits);
       const double allowed = tolerance(!GetParam().has_products ? Precision::f32
                                        : coarse                 ? Precision::bf16
                                                                 : precision);
@@ -34,9 +36,9 @@ class OpTest : public BackendTest, public testing::WithParamInterface<NamedCase>
     }
   }
 
-  bool has_bf16_input() const {
+  bool has_input(DType dtype) const {
     for (const auto& [name, value] : case_.g.inputs()) {
-      if (case_.g.type(value).dtype == DType::bf16) return true;
+      if (case_.g.type(value).dtype == dtype) return true;
     }
     return false;
   }

@@ -7,6 +7,7 @@
 #include "kernels/cpu/simd/functions.h"
 #include "kernels/cpu/simd/multiplier.h"
 #include "kernels/cpu/simd/parallel.h"
+#include "kernels/cpu/simd/shared_kernels.h"
 #include "kernels/cpu/simd/table.h"
 
 namespace stapes::cpu::STAPES_SIMD {
@@ -132,22 +133,6 @@ class ForwardPass {
   int64_t sums_at_ = layout_.add(kQueryBlock * sizes_.head_stride);
 };
 
-void attention(const Context& context, const AttentionOperands& operands) {
-  const ForwardPass pass(Multiplier::of(context), operands);
-  const Workspace workspace(context, 0, pass.scratch_floats());
-  // With few heads for many threads, tasks divide the queries too.
-  const int64_t heads = int64_t{operands.queries.count} * operands.shape.heads;
-  const int64_t task_queries =
-      round_up(ceil_div(operands.queries.longest, ceil_div(wanted_tasks(context), heads)), 8 * kQueryBlock);
-
-  context.pool.for_each(heads * ceil_div(operands.queries.longest, task_queries), [&](int64_t task, int thread) {
-    const Head head = {operands, task % heads / operands.shape.heads, task % operands.shape.heads};
-    const int64_t first = task / heads * task_queries;
-    const int64_t end = std::min(first + task_queries, head.queries());
-    if (first < end) pass.run(head, first, end, workspace.of_thread(thread));
-  });
-}
-
 // With p = softmax(scale q k^T):  dv = p^T d_mixed,  ds = scale p (d_mixed v^T - d_mixed . mixed),
 // dq = ds k,  dk = ds^T q.  One task owns a key head's dk and dv, so no two threads add to one value.
 class BackwardPass {
@@ -271,6 +256,22 @@ void attention_grad(const Context& context, const AttentionOperands& operands, c
 }
 
 }  // namespace
+
+void attention(const Context& context, const AttentionOperands& operands) {
+  const ForwardPass pass(Multiplier::of(context), operands);
+  const Workspace workspace(context, 0, pass.scratch_floats());
+  // With few heads for many threads, tasks divide the queries too.
+  const int64_t heads = int64_t{operands.queries.count} * operands.shape.heads;
+  const int64_t task_queries =
+      round_up(ceil_div(operands.queries.longest, ceil_div(wanted_tasks(context), heads)), 8 * kQueryBlock);
+
+  context.pool.for_each(heads * ceil_div(operands.queries.longest, task_queries), [&](int64_t task, int thread) {
+    const Head head = {operands, task % heads / operands.shape.heads, task % operands.shape.heads};
+    const int64_t first = task / heads * task_queries;
+    const int64_t end = std::min(first + task_queries, head.queries());
+    if (first < end) pass.run(head, first, end, workspace.of_thread(thread));
+  });
+}
 
 void add_attention(Kernels& table) {
   table.attention = attention;

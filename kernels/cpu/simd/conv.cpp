@@ -1,23 +1,13 @@
 // Convolutions and pooling over time. A window is one run of memory, so a convolution is a product whose rows overlap.
 
+#include "kernels/cpu/simd/int8_product.h"
 #include "kernels/cpu/simd/panel_product.h"
 #include "kernels/cpu/simd/parallel.h"
+#include "kernels/cpu/simd/shared_kernels.h"
 #include "kernels/cpu/simd/table.h"
 
 namespace stapes::cpu::STAPES_SIMD {
 namespace {
-
-void conv(const Context& context, const Packed& x, const Matrix& w, Window window, const Epilogue& epilogue,
-          const Packed& y) {
-  const LeftOperand windows = {.data = x.f32(),
-                               .rows = y.rows,
-                               .depth = w.cols,
-                               .stride = window.stride * x.cols,
-                               .windows = y.segments,
-                               .input_offsets = x.segments.offsets,
-                               .channels = x.cols};
-  panel_product(context, windows, {.block = Block::of(w), .transposed = true}, {y.f32(), y.cols, epilogue});
-}
 
 // One group's channels for a range of rows, packed with no gap between rows and with zeros around each segment.
 // A window is then one run of words.
@@ -128,6 +118,20 @@ void unfold(const Context& context, const Packed& x, int32_t dilation, const Pac
 }
 
 }  // namespace
+
+void conv(const Context& context, const Packed& x, const Matrix& w, Window window, const Epilogue& epilogue,
+          const Packed& y) {
+  const LeftOperand windows = {.data = x.f32(),
+                               .rows = y.rows,
+                               .depth = w.cols,
+                               .stride = window.stride * x.cols,
+                               .windows = y.segments,
+                               .input_offsets = x.segments.offsets,
+                               .channels = x.cols};
+  const Destination to = {y.f32(), y.cols, epilogue};
+  if (try_int8_product(context, windows, w, to)) return;
+  panel_product(context, windows, {.block = Block::of(w), .transposed = true}, to);
+}
 
 void add_conv(Kernels& table) {
   table.conv = conv;

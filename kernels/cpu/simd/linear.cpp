@@ -1,6 +1,7 @@
 // The linear layer and its gradients.
 
 #include "kernels/cpu/simd/dot_product.h"
+#include "kernels/cpu/simd/int8_product.h"
 #include "kernels/cpu/simd/panel_product.h"
 #include "kernels/cpu/simd/parallel.h"
 #include "kernels/cpu/simd/table.h"
@@ -14,6 +15,7 @@ LeftOperand rows_of(const Matrix& x) { return {.data = x.f32(), .rows = x.rows, 
 // marks encoders and training, which have many rows.
 void linear(const Context& context, const Matrix& x, const Matrix& w, const Epilogue& epilogue, float* y) {
   const Destination to = {y, w.rows, epilogue};
+  if (try_int8_product(context, rows_of(x), w, to)) return;
   if (context.precision == Precision::bf16) {
     panel_product(context, rows_of(x), {.block = Block::of(w), .transposed = true}, to);
   } else {

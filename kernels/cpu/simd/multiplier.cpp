@@ -81,18 +81,6 @@ void multiply_any_tile(const Tile& tile, int64_t vectors, BlockFetcher& ahead, s
   kBySize[(tile.left.rows - 1) * kTileVectors + vectors - 1](tile, ahead);
 }
 
-// Dealing the lanes out as even and odd, log2(kLanes) times, transposes a square.
-HWY_INLINE void transpose(Vector (&square)[kLanes]) {
-  STAPES_UNROLL for (int round = 1; round < kLanes; round *= 2) {
-    Vector dealt[kLanes];
-    STAPES_UNROLL for (int i = 0; i < kLanes / 2; ++i) {
-      dealt[i] = even_lanes(square[2 * i], square[2 * i + 1]);
-      dealt[kLanes / 2 + i] = odd_lanes(square[2 * i], square[2 * i + 1]);
-    }
-    STAPES_UNROLL for (int i = 0; i < kLanes; ++i) square[i] = dealt[i];
-  }
-}
-
 template <class Step>
 class StepMultiplier final : public Multiplier {
  public:

@@ -3,6 +3,7 @@
 
 #include "kernels/cpu/simd/functions.h"
 #include "kernels/cpu/simd/parallel.h"
+#include "kernels/cpu/simd/shared_kernels.h"
 #include "kernels/cpu/simd/table.h"
 
 namespace stapes::cpu::STAPES_SIMD {
@@ -36,16 +37,7 @@ class NormalizedRow {
 };
 
 void layer_norm(const Context& context, const Matrix& x, const Norm& norm, float* y) {
-  for_each_row(context, x.rows, x.cols, [&](int64_t row) {
-    const NormalizedRow normalized(x, row, norm);
-    with_activation(norm.activation, [&](auto function) {
-      for_each_vector(x.cols, [=, to = y + row * x.cols](int64_t i, auto lanes) {
-        const Vector bias = norm.bias != nullptr ? lanes.load(norm.bias + i) : zeros();
-        const Vector v = hn::MulAdd(normalized.load(i, lanes), lanes.load(norm.weight + i), bias);
-        lanes.store(function.value(v), to + i);
-      });
-    });
-  });
+  for_each_row(context, x.rows, x.cols, [&](int64_t row) { normalize_row(x, row, norm, y); });
 }
 
 // With g = dy weight and n the normalized row:  dx = (g - mean(g) - n mean(g n)) / deviation.
@@ -175,6 +167,17 @@ void segment_norm(const Context& context, const Packed& x, const Norm& norm, flo
 }
 
 }  // namespace
+
+void normalize_row(const Matrix& x, int64_t row, const Norm& norm, float* y) {
+  const NormalizedRow normalized(x, row, norm);
+  with_activation(norm.activation, [&](auto function) {
+    for_each_vector(x.cols, [=, to = y + row * x.cols](int64_t i, auto lanes) {
+      const Vector bias = norm.bias != nullptr ? lanes.load(norm.bias + i) : zeros();
+      const Vector v = hn::MulAdd(normalized.load(i, lanes), lanes.load(norm.weight + i), bias);
+      lanes.store(function.value(v), to + i);
+    });
+  });
+}
 
 void add_norm(Kernels& table) {
   table.layer_norm = layer_norm;

@@ -1,7 +1,5 @@
 #include "kernels/cpu/simd/panel_product.h"
 
-#include "kernels/cpu/simd/parallel.h"
-
 namespace stapes::cpu::STAPES_SIMD {
 namespace {
 
@@ -10,13 +8,6 @@ constexpr int64_t kMaxPanelSteps = 768;
 constexpr int64_t kMaxSlabRows = 1536;
 // Over all of a task's panels.
 constexpr int64_t kMinTaskSteps = 128;
-// Whole tiles and whole panels, and enough rows to repay packing a panel for them.
-constexpr int64_t kRowGrain = 192;
-
-// The size of the fewest equal pieces of total, none above limit, as a multiple of grain.
-constexpr int64_t even_piece(int64_t total, int64_t limit, int64_t grain) {
-  return total <= limit ? total : round_up(ceil_div(total, ceil_div(total, limit)), grain);
-}
 
 // Some rows of the left operand over one part of the depth, packed.
 class Slab {
@@ -97,8 +88,7 @@ void panel_product(const Context& context, const LeftOperand& left, const RightO
 
   for (int64_t first_row = 0; first_row < left.rows; first_row += slab_size) {
     const int64_t rows = std::min(slab_size, left.rows - first_row);
-    // With few panels for many threads, tasks divide the rows too.
-    const int64_t task_rows = round_up(ceil_div(rows, ceil_div(wanted_tasks(context), col_tasks)), kRowGrain);
+    const int64_t task_rows = panel_task_rows(context, rows, col_tasks);
     const int64_t tasks = ceil_div(rows, task_rows) * col_tasks;
 
     for (int64_t first_depth = 0; first_depth < left.depth; first_depth += depth_size) {

@@ -8,6 +8,7 @@
 
 #include "kernels/cpu/simd/epilogue.h"
 #include "kernels/cpu/simd/multiplier.h"
+#include "kernels/cpu/simd/parallel.h"
 
 namespace stapes::cpu::STAPES_SIMD {
 
@@ -42,6 +43,19 @@ struct RightOperand {
     return transposed ? multiplier.pack_transposed(block, memory) : multiplier.pack(block, memory);
   }
 };
+
+// Whole tiles and whole panels, and enough rows to repay packing a panel for them.
+constexpr int64_t kRowGrain = 192;
+
+// The size of the fewest equal pieces of total, none above limit, as a multiple of grain.
+constexpr int64_t even_piece(int64_t total, int64_t limit, int64_t grain) {
+  return total <= limit ? total : round_up(ceil_div(total, ceil_div(total, limit)), grain);
+}
+
+// The rows in a task. With few panels for many threads, tasks divide the rows too.
+inline int64_t panel_task_rows(const Context& context, int64_t rows, int64_t col_tasks) {
+  return round_up(ceil_div(rows, ceil_div(wanted_tasks(context), col_tasks)), kRowGrain);
+}
 
 void panel_product(const Context& context, const LeftOperand& left, const RightOperand& right, const Destination& to);
 

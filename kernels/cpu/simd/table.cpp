@@ -7,6 +7,7 @@ Kernels kernels() {
   add_attention(table);
   add_cached_attention(table);
   add_conv(table);
+  add_conv_pair(table);
   add_elementwise(table);
   add_indexing(table);
   add_layer_mix(table);

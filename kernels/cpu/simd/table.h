@@ -8,6 +8,7 @@ namespace stapes::cpu::STAPES_SIMD {
 void add_attention(Kernels& table);
 void add_cached_attention(Kernels& table);
 void add_conv(Kernels& table);
+void add_conv_pair(Kernels& table);
 void add_elementwise(Kernels& table);
 void add_indexing(Kernels& table);
 void add_layer_mix(Kernels& table);

@@ -81,6 +81,30 @@ HWY_INLINE Vector widen(const int8_t* from) {
 }
 HWY_INLINE void narrow(Vector v, float* to) { hn::StoreU(v, kFloats, to); }
 
+// Dealing the lanes out as even and odd, log2(kLanes) times, transposes a square.
+HWY_INLINE void transpose(Vector (&square)[kLanes]) {
+  STAPES_UNROLL for (int round = 1; round < kLanes; round *= 2) {
+    Vector dealt[kLanes];
+    STAPES_UNROLL for (int i = 0; i < kLanes / 2; ++i) {
+      dealt[i] = even_lanes(square[2 * i], square[2 * i + 1]);
+      dealt[kLanes / 2 + i] = odd_lanes(square[2 * i], square[2 * i + 1]);
+    }
+    STAPES_UNROLL for (int i = 0; i < kLanes; ++i) square[i] = dealt[i];
+  }
+}
+
+// Halves the vectors and doubles the sums in each, until one vector holds all the sums, in order.
+template <int kCount>
+HWY_INLINE Vector fold(const Vector* vectors) {
+  if constexpr (kCount == 1) {
+    return vectors[0];
+  } else {
+    const Vector low = fold<kCount / 2>(vectors);
+    const Vector high = fold<kCount / 2>(vectors + kCount / 2);
+    return even_lanes(low, high) + odd_lanes(low, high);
+  }
+}
+
 HWY_INLINE Vector splat_f16(uint16_t bits) {
   float16_t lanes[kLanes];
   hn::StoreU(hn::BitCast(LanesOf<float16_t>(), hn::Set(LanesOf<uint16_t>(), bits)), LanesOf<float16_t>(), lanes);

@@ -1,5 +1,6 @@
 stapes_test(cpu_kernel_tests
-  SOURCES accuracy_test.cpp cores_test.cpp invariance_test.cpp operand.cpp thread_pool_test.cpp tiling_test.cpp
+  SOURCES accuracy_test.cpp cores_test.cpp int8_test.cpp invariance_test.cpp operand.cpp thread_pool_test.cpp
+          tiling_test.cpp
   LIBRARIES stapes_cpu)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

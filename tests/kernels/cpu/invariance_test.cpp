@@ -3,6 +3,7 @@
 
 #include "runtime/ops/attention.h"
 #include "runtime/ops/conv.h"
+#include "runtime/ops/conv_pair.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/ops/layer_mix.h"
 #include "runtime/ops/linear.h"
@@ -58,6 +59,9 @@ TEST_P(Invariance, Convolutions) {
   const Operand bias = Operand::normal({1}, 20);
   expect_same_bits(Conv(3, 2, kBiasGelu), {Operand::normal({3, 3201, 8}, 9), Operand::normal({20}, 27), bias},
                    {Operand({1, 1600, 3}, 20)});
+  expect_same_bits(ConvPair(Conv(4, 2, {}), {.per_segment = true, .epsilon = 1e-5F}, Conv(2, 2, {})),
+                   {Operand::normal({6, 3300, 41}, 1), Operand::normal({3}, 40), Operand::normal({20}, 4), bias, bias},
+                   {Operand({1, 824, 9}, 3)});
   const Operand x = Operand::normal(lengths_, 20);
   expect_same_bits(GroupedConv(16, 2, kBiasGelu), {x, Operand::normal({20}, 160), bias}, {x});
 }

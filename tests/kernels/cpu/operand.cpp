@@ -1,6 +1,7 @@
 #include "tests/kernels/cpu/operand.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 
 #include "kernels/half.h"
@@ -50,6 +51,16 @@ Operand Operand::whole(const Lengths& lengths, int64_t cols, DType dtype, int64_
     } else {
       set_element(tensor, 0, i, value);
     }
+  }
+  return operand;
+}
+
+Operand Operand::codes(const Lengths& lengths, int64_t cols) {
+  Operand operand = normal(lengths, cols, DType::f32, 70);
+  const Tensor tensor = operand.tensor();
+  for (int64_t i = 0; i < tensor.size(); ++i) {
+    const float value = i % 32 == 0 ? 127 : i % 32 == 1 ? -126 : std::round(tensor.f32()[i]);
+    tensor.f32()[i] = std::clamp(value, -126.0F, 127.0F);
   }
   return operand;
 }

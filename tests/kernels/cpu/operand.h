@@ -21,6 +21,8 @@ class Operand {
   static Operand normal(const Lengths& lengths, int64_t cols, DType dtype = DType::f32, float deviation = 1);
   // Whole numbers from -3 to 3, and scales of 1 or 2: every type holds them and f32 sums them exactly.
   static Operand whole(const Lengths& lengths, int64_t cols, DType dtype = DType::f32, int64_t group = 0);
+  // Whole numbers that span the int8 codes in every 32, so that rounding them to int8 or bf16 changes nothing.
+  static Operand codes(const Lengths& lengths, int64_t cols);
   static Operand floats(const std::vector<float>& row);
   static Operand integers(const Lengths& lengths, int64_t cols, const std::vector<int32_t>& values);
 

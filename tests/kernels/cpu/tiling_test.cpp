@@ -5,6 +5,7 @@
 
 #include "runtime/ops/attention.h"
 #include "runtime/ops/conv.h"
+#include "runtime/ops/conv_pair.h"
 #include "runtime/ops/linear.h"
 #include "runtime/ops/lstm.h"
 #include "runtime/ops/sequence.h"
@@ -54,7 +55,7 @@ TEST_P(Tiling, LinearLayersAndTheirGradients) {
   LinearInputGrad input_grad;
   input_grad.fused.residual = true;
   for (const auto [rows, depth, cols] : kSizes) {
-    const Operand x = Operand::whole({rows}, depth);
+    const Operand x = Operand::codes({rows}, depth);
     const Operand y = Operand::whole({rows}, cols);
     for (const DType dtype : {DType::f32, DType::f16, DType::bf16, DType::i8}) {
       expect_exact(Linear(kAllSteps), {x, Operand::whole({cols}, depth, dtype), Operand::whole({1}, cols), y}, y);
@@ -66,7 +67,7 @@ TEST_P(Tiling, LinearLayersAndTheirGradients) {
 
 TEST_P(Tiling, GroupedScalesFollowTheirWeightsAcrossPanels) {
   const Operand w = Operand::whole({67}, 1632, DType::i8, 32);
-  expect_exact(Linear({}), {Operand::whole({7}, 1632), w}, Operand({7}, 67));
+  expect_exact(Linear({}), {Operand::codes({7}, 1632), w}, Operand({7}, 67));
   expect_exact(LinearInputGrad(), {Operand::whole({7}, 67), w}, Operand({7}, 1632));
 }
 
@@ -109,6 +110,18 @@ TEST_P(Tiling, ConvolutionsAcrossSlabsAndSegments) {
     const Operand x = Operand::whole(lengths, cols);
     const Operand w = Operand::whole({cols}, size * width, DType::f16);
     expect_exact(GroupedConv(size, groups, kAllSteps), {x, w, Operand::whole({1}, cols), x}, x);
+  }
+}
+
+TEST_P(Tiling, ConvPairAcrossStretchesAndSegments) {
+  const Conv first(10, 5, {.bias = true});
+  const Conv second(3, 2, {.activation = Activation::gelu});
+  const Operand x = Operand::normal({20, 15, 16000, 53}, 1);
+  for (const bool per_segment : {true, false}) {
+    expect_close(ConvPair(first, {per_segment, 1e-5F, Activation::gelu}, second),
+                 {x, Operand::normal({5}, 21), Operand::normal({7}, 10), Operand::normal({1}, 7),
+                  Operand::normal({1}, 7), Operand::normal({1}, 7)},
+                 {Operand({1, 0, 1599, 4}, 5)});
   }
 }
 
@@ -178,6 +191,20 @@ TEST_P(Tiling, CachedAttentionWithManyRowsOnOneSpan) {
          Operand::integers({40}, 1, slots), Operand::integers({16}, 2, spans)},
         {Operand({16}, shape.query_width())});
   }
+}
+
+TEST_P(Tiling, CachedAttentionWithPromptsAmongOtherRows) {
+  std::vector<int32_t> slots(60);
+  std::iota(slots.rbegin(), slots.rend(), 0);
+  std::vector<int32_t> spans;
+  for (const auto& [first_slot, length] : {std::pair{0, 8}, {8, 7}, {15, 37}, {52, 1}}) {
+    for (int32_t keys = 1; keys <= length; ++keys) spans.insert(spans.end(), {first_slot, keys});
+  }
+  const AttentionShape shape = {6, 2, 20};
+  expect_close(CachedAttention(shape),
+               {Operand::normal({53}, 123), Operand::normal({60}, 80, DType::f16), Operand::integers({60}, 1, slots),
+                Operand::integers({53}, 2, spans)},
+               {Operand({53}, 120)});
 }
 
 STAPES_FOR_EACH_INSTRUCTION_SET(Tiling);

@@ -1,0 +1,142 @@
+// Vectors of int8 codes, four to a 32-bit word, and their products. Only x86 has them, from AVX2 up.
+#pragma once
+
+#include "kernels/cpu/simd/vector.h"
+
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+#define STAPES_HAS_CODES
+
+namespace stapes::cpu::STAPES_SIMD {
+
+constexpr LanesOf<int32_t> kWords;
+using Words = hn::Vec<LanesOf<int32_t>>;
+
+constexpr int64_t kWordCodes = 4;
+constexpr int64_t kGroupCodes = 32;
+constexpr int64_t kGroupWords = kGroupCodes / kWordCodes;
+// Activations never take the code -128, which AVX2 cannot negate.
+constexpr float kLargestCode = 127;
+
+HWY_INLINE Words splat_word(int32_t word) { return hn::Set(kWords, word); }
+HWY_INLINE int32_t sum_of(Words v) { return hn::GetLane(hn::SumOfLanes(kWords, v)); }
+HWY_INLINE Vector to_floats(Words v) { return hn::ConvertTo(kFloats, v); }
+
+// As integers these order as the magnitudes do, with NaN above infinity. A maximum of floats would drop a NaN.
+HWY_INLINE Words magnitude_bits(Vector v) { return hn::BitCast(kWords, hn::Abs(v)); }
+HWY_INLINE float largest_of(Words magnitudes) {
+  return hn::GetLane(hn::BitCast(kFloats, hn::MaxOfLanes(kWords, magnitudes)));
+}
+
+#if HWY_TARGET == HWY_AVX3
+// VNNI multiplies unsigned bytes by signed ones, so this is added to each weight. A sum then starts at minus this times
+// the total of the activations' codes.
+constexpr int32_t kWeightOffset = 128;
+
+// Adds the four products in each word. As assembly it needs no compiler flag, so nothing else can come to use VNNI.
+HWY_INLINE Words multiply_add(Words weights, Words activations, Words sums) {
+  asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(weights.raw), "v"(activations.raw));
+  return sums;
+}
+HWY_INLINE Words multiply_add(Words weights, const int32_t& activations, Words sums) {
+  asm("vpdpbusd %2%{1to16%}, %1, %0" : "+v"(sums.raw) : "v"(weights.raw), "m"(activations));
+  return sums;
+}
+
+HWY_INLINE uint32_t bits_of(hn::Mask<Floats> mask) { return mask.raw; }
+HWY_INLINE Words nearest(Vector v) { return {_mm512_cvtps_epi32(v.raw)}; }
+HWY_INLINE void store_codes(Words codes, int32_t* to) {
+  _mm_storeu_si128(reinterpret_cast<__m128i*>(to), _mm512_cvtepi32_epi8(codes.raw));
+}
+#else
+constexpr int32_t kWeightOffset = 0;
+
+// With the weights' signs moved to the activations, a pair of products fits 16 bits and never saturates.
+HWY_INLINE Words multiply_add(Words weights, Words activations, Words sums) {
+  const __m256i pairs =
+      _mm256_maddubs_epi16(_mm256_abs_epi8(weights.raw), _mm256_sign_epi8(activations.raw, weights.raw));
+  Words total = sums + Words{_mm256_madd_epi16(pairs, _mm256_set1_epi16(1))};
+  asm("" : "+x"(total.raw));  // or GCC reorders the additions of a group, and runs out of registers
+  return total;
+}
+HWY_INLINE Words multiply_add(Words weights, const int32_t& activations, Words sums) {
+  return multiply_add(weights, splat_word(activations), sums);
+}
+
+HWY_INLINE uint32_t bits_of(hn::Mask<Floats> mask) { return _mm256_movemask_ps(mask.raw); }
+HWY_INLINE Words nearest(Vector v) { return {_mm256_cvtps_epi32(v.raw)}; }
+HWY_INLINE void store_codes(Words codes, int32_t* to) {
+  const __m128i halves = _mm_packs_epi32(_mm256_castsi256_si128(codes.raw), _mm256_extracti128_si256(codes.raw, 1));
+  _mm_storel_epi64(reinterpret_cast<__m128i*>(to), _mm_packs_epi16(halves, halves));
+}
+#endif
+
+HWY_INLINE Words toggle_offset(Words weights) {
+  return hn::Xor(weights, splat_word(static_cast<int32_t>(kWeightOffset * 0x01010101U)));
+}
+
+// kLanes rows of an int8 matrix, read in place and turned so that each row has a lane. The last row of the matrix
+// stands in for those past it.
+class WeightStrip {
+ public:
+  WeightStrip(const Matrix& w, int64_t first_row) : codes_(static_cast<const int8_t*>(w.data) + first_row * w.cols) {
+    for (int64_t r = 0; r < kLanes; ++r) offsets_[r] = std::min(r, w.rows - 1 - first_row) * w.cols;
+  }
+
+  // Lane r of words[i] is word i of that group of row r, with kWeightOffset added.
+  HWY_INLINE void load_group(int64_t group, Words (&words)[kGroupWords]) const {
+    const int8_t* at = codes_ + group * kGroupCodes;
+    Words low[4];
+    Words high[4];
+    STAPES_UNROLL for (int r = 0; r < 4; ++r) {
+#if HWY_TARGET == HWY_AVX3
+      low[r] = join(at + offsets_[r], at + offsets_[r + 4]);
+      high[r] = join(at + offsets_[r + 8], at + offsets_[r + 12]);
+#else
+      low[r] = join(at + offsets_[r], at + offsets_[r + 4]);
+      high[r] = join(at + offsets_[r] + 16, at + offsets_[r + 4] + 16);
+#endif
+    }
+    transpose_fours(low);
+    transpose_fours(high);
+    STAPES_UNROLL for (int i = 0; i < 4; ++i) {
+#if HWY_TARGET == HWY_AVX3
+      words[i] = toggle_offset({_mm512_shuffle_i32x4(low[i].raw, high[i].raw, 0x88)});
+      words[i + 4] = toggle_offset({_mm512_shuffle_i32x4(low[i].raw, high[i].raw, 0xDD)});
+#else
+      words[i] = low[i];
+      words[i + 4] = high[i];
+#endif
+    }
+  }
+
+ private:
+  // Half a vector from each place.
+  HWY_INLINE static Words join(const int8_t* low, const int8_t* high) {
+    const hn::Repartition<int8_t, Floats> bytes;
+    const hn::Half<decltype(bytes)> half;
+    return hn::BitCast(kWords, hn::Combine(bytes, hn::LoadU(half, high), hn::LoadU(half, low)));
+  }
+
+  // Transposes each square of four words by four vectors.
+  HWY_INLINE static void transpose_fours(Words (&v)[4]) {
+    const hn::Repartition<int64_t, Floats> pairs;
+    STAPES_UNROLL for (int i = 0; i < 4; i += 2) {
+      const Words lower = hn::InterleaveLower(kWords, v[i], v[i + 1]);
+      v[i + 1] = hn::InterleaveUpper(kWords, v[i], v[i + 1]);
+      v[i] = lower;
+    }
+    const Words dealt[4] = {v[0], v[1], v[2], v[3]};
+    STAPES_UNROLL for (int i = 0; i < 2; ++i) {
+      const auto a = hn::BitCast(pairs, dealt[i]);
+      const auto b = hn::BitCast(pairs, dealt[i + 2]);
+      v[2 * i] = hn::BitCast(kWords, hn::InterleaveLower(pairs, a, b));
+      v[2 * i + 1] = hn::BitCast(kWords, hn::InterleaveUpper(pairs, a, b));
+    }
+  }
+
+  const int8_t* codes_;
+  int64_t offsets_[kLanes];
+};
+
+}  // namespace stapes::cpu::STAPES_SIMD
+#endif
