@@ -1,10 +1,29 @@
 #include "tasks/evaluate.h"
 
+#include <algorithm>
 #include <unordered_map>
 
+#include "data/text.h"
 #include "runtime/error.h"
+#include "tasks/metrics/wordnet.h"
 
 namespace stapes {
+namespace {
+
+constexpr std::string_view kBertScore = "bertscore";
+constexpr std::string_view kFactors = "factors";
+
+bool has(std::span<const std::string> metrics, std::string_view name) { return std::ranges::count(metrics, name) > 0; }
+
+void add_member(std::string& members, std::string_view name, std::string_view json) {
+  members += fmt::format("{}{}: {}", members.empty() ? "" : ", ", json_quote(name), json);
+}
+
+std::string in_percent(double value) { return fmt::format("{:.4f}", value); }
+// The same precision, on a scale that is a hundred times smaller.
+std::string as_fraction(double value) { return fmt::format("{:.6f}", value); }
+
+}  // namespace
 
 std::vector<std::string> match_by_id(std::span<const Row> hypotheses, std::span<const Row> references,
                                      Reporter& reporter) {
@@ -32,17 +51,107 @@ std::vector<std::string> match_by_id(std::span<const Row> hypotheses, std::span<
   return texts;
 }
 
-std::string score_as_json(std::span<const std::string> metrics, std::span<const std::string> hypotheses,
-                          std::span<const Row> references, const ScoreOptions& options) {
+bool needs_reference_text(std::span<const std::string> metrics) {
+  check_metrics(metrics, std::array{kBertScore, kFactors});
+  return std::ranges::any_of(metrics, [](const std::string& name) {
+    return name == kBertScore || (name != kFactors && needs_references(name));
+  });
+}
+
+Evaluator::Evaluator(EvaluateOptions options, std::span<const Row> references, Reporter& reporter,
+                     const std::function<Context()>& context)
+    : options_(std::move(options)), references_(references), reporter_(reporter) {
+  if (references.empty()) fail("there is nothing to score");
+  if (needs_reference_text(options_.metrics)) {
+    for (const Row& row : references) {
+      if (row.text.empty()) fail("{}: there is no text to score against", row.where());
+    }
+  }
+  if (has(options_.metrics, kFactors)) {
+    known_factors_ = factor_values(references);
+    for (const Row& row : references) true_factors_.push_back(factors_of(row, known_factors_));
+    if (std::ranges::all_of(true_factors_, &Factors::empty)) {
+      fail("{}: neither this row nor any other has factors, or a text that names some", references.front().where());
+    }
+  }
+  if (has(options_.metrics, kBertScore)) bert_scorer_ = std::make_unique<BertScorer>(context(), options_.bertscore);
+}
+
+double Evaluator::bertscore(std::span<const std::string> hypotheses) const {
+  std::vector<TextPair> pairs;
+  for (size_t i = 0; i < hypotheses.size(); ++i) {
+    for (const std::string& reference : references_[i].text) pairs.push_back({hypotheses[i], reference});
+  }
+  const std::vector<double> scores = bert_scorer_->score(pairs, reporter_);
+  reporter_.note("bertscore: " + bert_scorer_->description());
+  double total = 0;
+  std::span<const double> left = scores;
+  for (const Row& row : references_) {
+    total += std::ranges::max(left.first(row.text.size()));
+    left = left.subspan(row.text.size());
+  }
+  return total / static_cast<double>(references_.size());
+}
+
+std::string Evaluator::factor_accuracies(std::span<const std::string> hypotheses) const {
+  struct Tally {
+    double right = 0, rows = 0;
+  };
+  std::map<std::string, Tally> tallies;
+  Factors names;
+  for (size_t i = 0; i < hypotheses.size(); ++i) {
+    const Factors named = read_factors(hypotheses[i], known_factors_);
+    for (const auto& [name, value] : true_factors_[i]) {
+      Tally& tally = tallies[name];
+      if (tally.rows++ == 0) names.emplace_back(name, "");
+      if (value_of(named, name) == value) ++tally.right;
+    }
+  }
+  sort_factors(names);
+  std::string members;
+  double total = 0;
+  for (const auto& [name, unused] : names) {
+    const double accuracy = 100 * tallies[name].right / tallies[name].rows;
+    add_member(members, name, in_percent(accuracy));
+    total += accuracy;
+  }
+  add_member(members, "mean", in_percent(total / static_cast<double>(names.size())));
+  return "{" + members + "}";
+}
+
+std::string Evaluator::score_as_json(std::span<const std::string> hypotheses) const {
+  std::vector<std::string> plain_metrics = options_.metrics;
+  std::erase_if(plain_metrics, [](const std::string& name) { return name == kBertScore || name == kFactors; });
   std::vector<std::vector<std::string>> texts;
-  texts.reserve(references.size());
-  for (const Row& row : references) texts.push_back(row.text);
+  texts.reserve(references_.size());
+  for (const Row& row : references_) texts.push_back(row.text);
+  const std::vector<Score> scores = score(plain_metrics, hypotheses, texts, {options_.normalization});
 
   std::string members;
-  for (const Score& result : score(metrics, hypotheses, texts, options)) {
-    members += fmt::format("{}\"{}\": {:.4f}", members.empty() ? "" : ", ", result.metric, result.value);
+  for (const std::string& name : options_.metrics) {
+    if (name == kBertScore) {
+      add_member(members, name, as_fraction(bertscore(hypotheses)));
+    } else if (name == kFactors) {
+      add_member(members, name, factor_accuracies(hypotheses));
+    } else {
+      const double value = std::ranges::find(scores, name, &Score::metric)->value;
+      add_member(members, name, name == "meteor" || name == "distinct1" ? as_fraction(value) : in_percent(value));
+    }
+  }
+  if (has(options_.metrics, "meteor") && !WordNet::is_installed()) {
+    reporter_.note(fmt::format("meteor: made without WordNet, which is not in {}; install wordnet-base to match NLTK",
+                               WordNet::folder().string()));
+    add_member(members, "meteor_without_wordnet", "true");
   }
   return "{" + members + "}";
+}
+
+std::string score_as_json(std::span<const std::string> metrics, std::span<const std::string> hypotheses,
+                          std::span<const Row> references, const ScoreOptions& options) {
+  Reporter quiet;
+  const auto no_device = []() -> Context { fail<UsageError>("bertscore needs a device"); };
+  return Evaluator({{metrics.begin(), metrics.end()}, options.normalization}, references, quiet, no_device)
+      .score_as_json(hypotheses);
 }
 
 }  // namespace stapes

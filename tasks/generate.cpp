@@ -4,8 +4,8 @@
 
 #include "models/config.h"
 #include "runtime/error.h"
-#include "runtime/files/json.h"
 #include "tasks/decoding/scheduler.h"
+#include "tasks/text/chat.h"
 
 namespace stapes {
 namespace {
@@ -37,12 +37,6 @@ std::vector<int32_t> special_tokens(const Model& decoder, const Tokenizer& token
   });
 }
 
-bool prompts_get_a_start_token(const Model& decoder) {
-  const nlohmann::json config =
-      parse_json_object(decoder.file().asset("tokenizer_config.json").value_or("{}"), "tokenizer_config.json");
-  return Config(config).flag("add_bos_token", false);
-}
-
 }  // namespace
 
 int32_t start_token_of(const Model& decoder, const Tokenizer& tokenizer) {
@@ -53,20 +47,24 @@ std::vector<int32_t> end_tokens_of(const Model& decoder, const Tokenizer& tokeni
   return special_tokens(decoder, tokenizer, "eos_token_id");
 }
 
-Continuation generate(const Model& decoder, std::string_view prompt, const SearchOptions& options) {
+Continuation generate(const Model& decoder, std::string_view prompt, const SearchOptions& options, PromptKind kind) {
   Scheduler scheduler(decoder);
   const std::unique_ptr<Tokenizer> tokenizer = tokenizer_of(decoder.file());
+  std::optional<ChatFormat> chat;
+  if (kind == PromptKind::chat) blaming(decoder.name(), [&] { chat.emplace(assets_of(decoder.file()), *tokenizer); });
+  const auto tokenize = [&] {
+    return chat ? chat->prompt({.turns = {std::string(prompt)}}) : tokenizer->framed(tokenizer->encode(prompt));
+  };
   Decoded decoded;
-  DecodeRequest request{.prompt = blaming("the prompt", [&] { return tokenizer->encode(prompt); }),
+  DecodeRequest request{.prompt = blaming("the prompt", tokenize),
                         .random = Random(options.seed),
                         .on_done = [&](Decoded result) { decoded = std::move(result); }};
   blaming(decoder.name(), [&] {
-    if (request.prompt.empty() || prompts_get_a_start_token(decoder)) {
-      request.prompt.insert(request.prompt.begin(), start_token_of(decoder, *tokenizer));
-    }
+    if (request.prompt.empty()) request.prompt = {start_token_of(decoder, *tokenizer)};
     const int prompt_tokens = static_cast<int>(request.prompt.size());
     request.settings =
         override_with(read_search_settings(generation_config_of(decoder, *tokenizer), prompt_tokens), options);
+    if (chat) chat->add_end_of_turn(request.settings.end_tokens);
     scheduler.admit({request});
     while (scheduler.active() > 0) scheduler.step();
     if (!decoded.error.empty()) throw Error(decoded.error);

@@ -15,6 +15,10 @@ struct Continuation {
   Hypothesis hypothesis;
 };
 
-Continuation generate(const Model& decoder, std::string_view prompt, const SearchOptions& options);
+// A text to continue, or a user's message for a chat model to answer.
+enum class PromptKind : uint8_t { text, chat };
+
+Continuation generate(const Model& decoder, std::string_view prompt, const SearchOptions& options,
+                      PromptKind kind = PromptKind::text);
 
 }  // namespace stapes

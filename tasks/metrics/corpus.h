@@ -11,7 +11,7 @@ namespace stapes {
 
 struct Segment {
   std::string hypothesis;
-  std::vector<std::string> references;  // At least one.
+  std::vector<std::string> references;  // At least one, for a metric that reads them.
 };
 
 using Corpus = std::span<const Segment>;

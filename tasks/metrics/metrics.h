@@ -24,11 +24,13 @@ struct Score {
   double value = 0;
 };
 
-std::vector<std::string> metric_names();
 // Throws a UsageError that lists the known metrics, so that a misspelling costs no decoding.
-void check_metrics(std::span<const std::string> metrics);
+// `others` are those that the caller computes itself.
+void check_metrics(std::span<const std::string> metrics, std::span<const std::string_view> others = {});
+bool needs_references(const std::string& metric);
 
-// Hypothesis i answers to references[i], which holds one text or more. Scores come in the order asked for.
+// Hypothesis i answers to references[i], which holds one text or more if a metric needs references.
+// Scores come in the order asked for.
 std::vector<Score> score(std::span<const std::string> metrics, std::span<const std::string> hypotheses,
                          std::span<const std::vector<std::string>> references, const ScoreOptions& options = {});
 
