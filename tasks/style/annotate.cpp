@@ -177,7 +177,8 @@ void add_results(Row& row, const Json& results) {
   for (const auto& [written, value] : input.items()) {
     const std::string name = fold_column_name(written);
     if (name == "error" && !results.contains(name)) row.set(name, "");
-    if (is_annotated || value.is_null() || value == "" || (!results.contains(name) && name != "error")) continue;
+    const bool is_blank = value.is_null() || (value.is_string() && value.get<std::string>().empty());
+    if (is_annotated || is_blank || (!results.contains(name) && name != "error")) continue;
     const bool survives = name == "factors" ? std::ranges::all_of(row.factors, is_kept)
                                             : value == results.value(name == "text" ? "transcript" : name, Json());
     if (!survives) row.set_json("input_" + name, to_text(value));

@@ -91,7 +91,8 @@ class Preconditioner {
     Vector x;
     double carried = 0;
     for (size_t n = 0; n < curvatures.size(); ++n) {
-      if ((carried += curvatures[n]) < share) continue;
+      carried += curvatures[n];
+      if (carried < share) continue;
       standardize(problem.examples[n].input, problem.means, problem.scales, x);
       const double weight = std::floor(carried / share) * share;
       for (int i = 0; i < width_; ++i) add_scaled(row(i), weight * x[i], x.data(), i + 1);
