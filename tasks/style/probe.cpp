@@ -11,6 +11,7 @@
 #include "runtime/files/json.h"
 #include "tasks/manifest_run.h"
 #include "tasks/metrics/metrics.h"
+#include "tasks/metrics/wordnet.h"
 #include "tasks/style/factors.h"
 #include "tasks/style/linear_classifier.h"
 #include "tasks/style/transcripts.h"
@@ -231,6 +232,7 @@ ProbeResult probe(const ProbedAdapter& adapter, std::span<const Row> train_rows,
     const Json table = meteor_by_factors_right(adapter, test, outcomes, reporter, result.failures);
     if (!options.plot.empty()) write_file(options.plot, meteor_plot_svg(table));
     report["meteor_by_factors_right"] = table;
+    if (!WordNet::is_installed()) report["meteor_without_wordnet"] = true;
   }
   result.json = to_text(report);
   return result;
