@@ -28,17 +28,18 @@ constexpr int kCpuBatch = 20;
 constexpr int kGpuBatch = 64;
 constexpr size_t kBatchesPerChunk = 2;  // between two writes to the journal
 // Of the way from unrelated sentences to equal ones. docs/rephrasing.md has the measurement.
-constexpr double kRescaledThreshold = 0.4;
+constexpr double kRescaledThreshold = 0.3;
 constexpr double kPaperThreshold = 0.8;
 
-// Every candidate pays for the whole prompt, so it is short. Small models need the examples.
+// Every candidate pays for the whole prompt, so it is short. Small models need examples, and copy details out of them,
+// so these are not about voices or people.
 Chat opening_of(const RephraseOptions& options) {
   if (!options.instruction.empty()) return {.system = options.instruction};
-  return {.system = "Rewrite the text in other words. Keep every detail.",
-          .turns = {"A man talks loudly and slowly in a deep voice.",
-                    "With a low pitch, he speaks at a slow pace and a high volume.",
-                    "Her pitch is high, her speed normal, and she is quiet.",
-                    "A woman speaks softly at an average pace in a high voice."}};
+  return {.system = "Say the same thing in a different word order.",
+          .turns = {"The train is leaving on time, from the last platform and with ten cars.",
+                    "With ten cars, the train departs from the last platform on time.",
+                    "I want a table with round corners that folds easily",
+                    "The table folds easily, and its corners are round."}};
 }
 
 struct Rephrasing {

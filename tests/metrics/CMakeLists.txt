@@ -1,1 +1,1 @@
-stapes_test(metrics_test SOURCES metrics_test.cpp LIBRARIES stapes_metrics)
+stapes_test(metrics_test SOURCES meteor_test.cpp metrics_test.cpp LIBRARIES stapes_metrics)
