@@ -94,6 +94,10 @@ void add_inputs(CLI::App& c, Arguments& a) {
   c.add_option("INPUT", a.inputs, "Audio files, folders, manifests, or - for standard input")->required();
 }
 
+void add_single_input(CLI::App& c, Arguments& a, const std::string& name, const std::string& help) {
+  c.add_option(name, a.inputs, help)->required()->expected(1)->allow_extra_args(false);
+}
+
 void add_resume(CLI::App& c, Arguments& a) {
   c.add_flag("--resume", a.resume, "Go on with the manifest of a run that was stopped")->needs("--output");
 }
@@ -133,14 +137,25 @@ void add_transcribe_options(CLI::App& c, Arguments& a) {
   add_search_options(c, a.transcribe.search);
 }
 
+void add_bertscore_options(CLI::App& c, BertScoreOptions& b) {
+  c.option_defaults()->group("BERTScore");
+  c.add_option("--bertscore-model", b.model, "A RoBERTa or BERT")->capture_default_str();
+  c.add_option("--bertscore-layer", b.layer, "Counted from 1 (default: the bert-score package's for that model)");
+  c.add_flag("--bertscore-rescale", b.rescale, "So that unrelated sentences score 0, by that package's baseline");
+  c.add_option("--bertscore-baseline", b.baseline, "Rescale by this score of unrelated sentences")
+      ->check(within(-1, 0.9999));
+  c.option_defaults()->group("Options");
+}
+
 void add_score_options(CLI::App& c, Arguments& a) {
-  c.add_option("--metrics", a.metrics, "From wer, cer, bleu and bleu1")
+  c.add_option("--metrics", a.metrics, "From wer, cer, bleu, bleu1, meteor, bertscore, distinct1 and factors")
       ->delimiter(',')
       ->allow_extra_args(false)
       ->capture_default_str();
   c.add_option("--normalize", a.normalize, "basic lower-cases and drops . , ? !")
       ->check(CLI::IsMember({"none", "basic"}))
       ->capture_default_str();
+  add_bertscore_options(c, a.bertscore);
 }
 
 void add_shape_options(CLI::App& c, TrainOptions& t) {
@@ -230,13 +245,30 @@ void add_probe(CLI::App& app, Arguments& a) {
   CLI::App& c = add_command(app, a, "probe", "How well a linear classifier reads each factor from an adapter's vector");
   c.add_option("ADAPTER", a.model, "A trained adapter, or style")->required();
   c.add_option("--train", a.train.train, "A manifest with audio and factors, to fit the classifiers on")->required();
-  c.add_option("--test", a.inputs, "A manifest to score them on")->required()->expected(1)->allow_extra_args(false);
+  add_single_input(c, a, "--test", "A manifest to score them on");
   c.add_option("--plot", a.output, "An SVG of METEOR against the number of factors right");
   c.add_option("--l2", a.probe.l2, "The penalty on the classifiers' weights")
       ->check(within(1e-6, 1e9))
       ->capture_default_str();
   add_base_options(c, a);
   add_manifest_options(c, a);
+}
+
+void add_rephrase(CLI::App& app, Arguments& a) {
+  RephraseOptions& r = a.rephrase;
+  CLI::App& c = add_command(app, a, "rephrase", "Add a chat model's rewordings to a manifest's captions");
+  add_model(c, a);
+  add_single_input(c, a, "MANIFEST", "With text");
+  add_output(c, a, "The manifest to train on", /*required=*/true);
+  add_resume(c, a);
+  c.add_option("--candidates", r.candidates, "For each caption")->check(within(1, 256))->capture_default_str();
+  c.add_option("--threshold", r.threshold, "The BERTScore that a candidate must pass")->check(within(-1, 1));
+  c.add_option("--compare-factors", r.compare_factors, "true or false: a candidate must name the same factors")
+      ->default_str("true");
+  c.add_option("--instruction", r.instruction, "What to ask for, in place of the built-in request and its examples");
+  add_manifest_options(c, a);
+  add_bertscore_options(c, a.bertscore);
+  add_search_options(c, a.transcribe.search);
 }
 
 void add_import(CLI::App& app, Arguments& a) {
@@ -256,32 +288,31 @@ void add_commands(CLI::App& app, Arguments& a) {
 
   CLI::App& eval = add_command(app, a, "eval", "Run a model on a manifest, then score it");
   add_model(eval, a);
-  eval.add_option("MANIFEST", a.inputs, "With audio and text")->required()->expected(1)->allow_extra_args(false);
+  add_single_input(eval, a, "MANIFEST", "With audio and text");
   add_score_options(eval, a);
   add_transcribe_options(eval, a);
 
   CLI::App& score = add_command(app, a, "score", "Score one manifest's texts against another's, matched by id");
   score.add_option("HYPOTHESES", a.model, "A manifest")->required();
-  score.add_option("REFERENCES", a.inputs, "A manifest")->required()->expected(1)->allow_extra_args(false);
+  add_single_input(score, a, "REFERENCES", "A manifest");
   add_score_options(score, a);
   add_manifest_options(score, a);
 
   add_annotate(app, a);
+  add_rephrase(app, a);
   add_probe(app, a);
   add_import(app, a);
 
   CLI::App& embed = add_command(app, a, "embed", "Write an encoder's states for one clip");
   add_model(embed, a);
-  embed.add_option("INPUT", a.inputs, "An audio file, or - for standard input")
-      ->required()
-      ->expected(1)
-      ->allow_extra_args(false);
+  add_single_input(embed, a, "INPUT", "An audio file, or - for standard input");
   add_output(embed, a, "A .npy file of f32 [frames, width]", /*required=*/true);
   embed.add_option("--layer", a.layer, "A state from 0 to the number of layers, or all (default: the output)");
 
   CLI::App& generate = add_command(app, a, "generate", "Continue a text");
   add_model(generate, a);
   generate.add_option("--prompt", a.prompt, "The text to continue")->required();
+  generate.add_flag("--chat", a.chat, "Answer the prompt as a user's message, in the model's chat format");
   add_search_options(generate, a.transcribe.search);
 
   add_model(add_command(app, a, "tokenize", "Standard input to a JSON array of token ids"), a);

@@ -5,6 +5,7 @@
 #include "tasks/manifest_run.h"
 #include "tasks/style/annotate.h"
 #include "tasks/style/probe.h"
+#include "tasks/text/rephrase.h"
 #include "tasks/training/options.h"
 
 namespace stapes::app {
@@ -28,12 +29,15 @@ struct Arguments {
   std::string encoding;
   TranscribeOptions transcribe;  // its bases and search also serve train and generate
   std::string prompt;
+  bool chat = false;
   std::string layer;
   std::vector<std::string> metrics = {"wer", "cer", "bleu"};
   std::string normalize = "basic";
+  BertScoreOptions bertscore;
   TrainOptions train;
   AnnotateOptions annotate;
   ProbeOptions probe;
+  RephraseOptions rephrase;
 };
 
 // Wrong usage is a UsageError. Gives nothing if it has printed the help or the version.

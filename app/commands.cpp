@@ -12,7 +12,7 @@
 #include "data/npy.h"
 #include "runtime/cpu/cpu_backend.h"
 #include "runtime/error.h"
-#include "tasks/adapter.h"
+#include "tasks/built_in.h"
 #include "tasks/corpora/promptspeech.h"
 #include "tasks/describe.h"
 #include "tasks/embed.h"
@@ -49,6 +49,7 @@ class Commands {
     const bool as_subtitles = a_.format == "srt" || a_.format == "vtt";
     if (as_subtitles && rows.size() > 1)
       fail<UsageError>("--format {} takes one clip, but there are {}", a_.format, rows.size());
+    claim_output(rows);
     transcribe(rows, [&](size_t index, const Transcript& t) {
       if (as_subtitles) {
         terminal_.print(
@@ -60,22 +61,23 @@ class Commands {
   }
 
   void eval() {
-    check_metrics(a_.metrics);
-    const std::vector<Row> rows = read_manifest(a_.inputs.front(), manifest_options({Key::audio, Key::text}));
+    const std::vector<Row> rows = read_manifest(a_.inputs.front(), reference_options({Key::audio}));
+    claim_output(rows);
+    const Evaluator evaluator = make_evaluator(rows);
     std::vector<std::string> texts;
     transcribe(rows, [&](size_t /*index*/, const Transcript& t) { texts.push_back(t.text); });
-    print_scores(texts, rows);
+    terminal_.print(evaluator.score_as_json(texts) + '\n');
   }
 
   void score() {
-    check_metrics(a_.metrics);
+    const std::vector<Row> references = read_manifest(a_.inputs.front(), reference_options({}));
     ManifestOptions options = manifest_options({Key::text});
-    const std::vector<Row> references = read_manifest(a_.inputs.front(), options);
     // --columns and --encoding describe the corpus; hypotheses have their text under "text", as run -o writes it.
     options.columns.erase(Key::text);
     options.encoding.clear();
     options.allow_blank_text = true;
-    print_scores(match_by_id(read_manifest(a_.model, options), references, terminal_), references);
+    const std::vector<std::string> texts = match_by_id(read_manifest(a_.model, options), references, terminal_);
+    terminal_.print(make_evaluator(references).score_as_json(texts) + '\n');
   }
 
   void train() {
@@ -102,6 +104,17 @@ class Commands {
     failures_ = stapes::annotate(context(), rows, options);
   }
 
+  void rephrase() {
+    const std::vector<Row> rows = read_manifest(a_.inputs.front(), manifest_options({Key::text}));
+    claim_output(rows);
+    RephraseOptions options = a_.rephrase;
+    options.output = {a_.output, a_.resume};
+    options.search = a_.transcribe.search;
+    options.batch = a_.batch;
+    options.bertscore = a_.bertscore;
+    stapes::rephrase(context(), a_.model, rows, options);
+  }
+
   void probe() {
     const std::vector<Row> train = read_manifest(a_.train.train, manifest_options({Key::audio}));
     const std::vector<Row> test = read_manifest(a_.inputs.front(), manifest_options({Key::audio}));
@@ -124,7 +137,8 @@ class Commands {
   }
 
   void generate() {
-    auto [text, hypothesis] = stapes::generate(Model(context(), a_.model), a_.prompt, a_.transcribe.search);
+    auto [text, hypothesis] = stapes::generate(Model(context(), a_.model), a_.prompt, a_.transcribe.search,
+                                               a_.chat ? PromptKind::chat : PromptKind::text);
     terminal_.print((wants_json() ? to_json("prompt", {.text = text, .hypothesis = hypothesis}) : text) + '\n');
   }
 
@@ -152,7 +166,7 @@ class Commands {
   }
 
   Context context() {
-    backend_ = open_device(a_.device);
+    if (!backend_) backend_ = open_device(a_.device);
     return {*backend_, terminal_, type(), a_.device.threads > 0 ? a_.device.threads : usable_cores()};
   }
 
@@ -160,10 +174,15 @@ class Commands {
     return {.required = std::move(required), .columns = parse_columns(a_.columns), .encoding = a_.encoding};
   }
 
+  ManifestOptions reference_options(std::vector<Key> required) const {
+    if (needs_reference_text(a_.metrics)) required.push_back(Key::text);
+    return manifest_options(std::move(required));
+  }
+
   void claim_output(std::span<const Row> rows) const {
     if (a_.output.empty()) return;
     OutputRules rules{.inputs = {a_.model, a_.config, a_.transcribe.encoder, a_.transcribe.decoder, a_.train.train,
-                                 a_.annotate.edges, a_.annotate.gender_adapter},
+                                 a_.annotate.edges, a_.annotate.gender_adapter, a_.bertscore.model},
                       .replaces_trained = a_.force,
                       .replaces_model = a_.command == "convert"};
     rules.inputs.insert(rules.inputs.end(), a_.inputs.begin(), a_.inputs.end());
@@ -172,7 +191,6 @@ class Commands {
   }
 
   void transcribe(std::span<const Row> rows, const Transcriber::Sink& sink) {
-    claim_output(rows);
     const std::unique_ptr<Transcriber> transcriber = Transcriber::load(context(), a_.model, a_.transcribe);
     size_t cut_short = 0;
     transcribe_rows(*transcriber, rows, {a_.output, a_.resume}, [&](size_t index, const Transcript& transcript) {
@@ -191,8 +209,10 @@ class Commands {
       terminal_.note(fmt::format("stapes: {} of {} clips failed", failures_, rows.size()));
   }
 
-  void print_scores(std::span<const std::string> hypotheses, std::span<const Row> references) {
-    terminal_.print(score_as_json(a_.metrics, hypotheses, references, {parse_normalization(a_.normalize)}) + '\n');
+  Evaluator make_evaluator(std::span<const Row> references) {
+    return {{a_.metrics, parse_normalization(a_.normalize), a_.bertscore}, references, terminal_, [this] {
+              return context();
+            }};
   }
 
   const Arguments& a_;
@@ -205,10 +225,11 @@ class Commands {
 
 bool run_command(const Arguments& arguments, Terminal& terminal) {
   const std::map<std::string_view, void (Commands::*)()> by_name = {
-      {"run", &Commands::run},           {"eval", &Commands::eval},       {"score", &Commands::score},
-      {"train", &Commands::train},       {"embed", &Commands::embed},     {"generate", &Commands::generate},
-      {"tokenize", &Commands::tokenize}, {"convert", &Commands::convert}, {"info", &Commands::info},
-      {"annotate", &Commands::annotate}, {"probe", &Commands::probe},     {"import", &Commands::import}};
+      {"run", &Commands::run},           {"eval", &Commands::eval},         {"score", &Commands::score},
+      {"train", &Commands::train},       {"embed", &Commands::embed},       {"generate", &Commands::generate},
+      {"tokenize", &Commands::tokenize}, {"convert", &Commands::convert},   {"info", &Commands::info},
+      {"annotate", &Commands::annotate}, {"rephrase", &Commands::rephrase}, {"probe", &Commands::probe},
+      {"import", &Commands::import}};
   Commands commands(arguments, terminal);
   (commands.*by_name.at(arguments.command))();
   return commands.all_succeeded();

@@ -65,6 +65,8 @@ struct ManifestOptions {
   std::string encoding;           // A name that iconv knows; UTF-8 if empty.
   bool allow_blank_text = false;  // Whether "" will do for a required text, as it does for a hypothesis.
   bool check_files = false;       // Whether a required audio or image file that is absent makes its row bad.
+  bool allow_failed =
+      false;  // Whether a row with an `error` and a blank text, as annotate leaves, passes with no text.
 };
 
 // Gives the second and later rows with one id the suffixes "#2", "#3" and so on.

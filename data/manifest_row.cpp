@@ -95,6 +95,12 @@ Row RowParser::parse(std::string_view object) {
     row.origin.position[index] = sources[index]->position;
     if (!is_absent(key, sources[index]->column.value)) assign(row, key, sources[index]->column.value);
   }
+  std::string_view failure;
+  if (options_->allow_failed && columns["error"].get(failure) == simdjson::SUCCESS && !failure.empty() &&
+      std::ranges::all_of(row.text, &std::string::empty)) {
+    row.text.clear();
+    return row;
+  }
   for (const Key key : options_->required) require(row, key, columns);
   return row;
 }

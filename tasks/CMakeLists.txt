@@ -3,7 +3,9 @@ add_subdirectory(metrics)
 add_library(stapes_tasks STATIC
   adapter.cpp
   adapter_transcriber.cpp
+  built_in.cpp
   clips.cpp
+  corpora/promptspeech.cpp
   ctc_transcriber.cpp
   decoding/decode_graphs.cpp
   decoding/scheduler.cpp
@@ -14,12 +16,14 @@ add_library(stapes_tasks STATIC
   encoder.cpp
   evaluate.cpp
   generate.cpp
+  journal.cpp
   manifest_run.cpp
   model.cpp
   outputs.cpp
   prosody_code.cpp
   speech_vectors.cpp
   subtitles.cpp
+  svg_chart.cpp
   training/checkpoint.cpp
   training/dev_set.cpp
   training/examples.cpp
@@ -40,3 +44,4 @@ add_subdirectory(style)
 add_subdirectory(text)
 target_link_libraries(stapes_tasks PUBLIC stapes_convert stapes_data stapes_devices stapes_metrics stapes_models)
 set_source_files_properties(training/feature_source.cpp PROPERTIES COMPILE_DEFINITIONS STAPES_VERSION="${PROJECT_VERSION}")
+

@@ -78,10 +78,6 @@ Metadata AdapterInfo::metadata() const {
           {"generation", to_generation_config(search).dump()}};
 }
 
-ModelFile open_runnable(const std::string& source, std::optional<DType> type, Reporter& reporter) {
-  return open_model_file(source, type, reporter);
-}
-
 void require_base(const ModelFile& adapter, const BaseReference& base, std::string_view role, const Model& model) {
   const std::string& found = model.file().text("base_id");
   if (found == base.base_id) return;
@@ -123,9 +119,9 @@ std::string adapter_text(const Tokenizer& tokenizer, std::span<const int32_t> to
   return std::string(trim(tokenizer.decode(tokens)));
 }
 
-// The space makes a word the same token at the start of a text as inside it, which halves what there is to learn.
+// A word is then the same token at the start of a text as inside it, which halves what there is to learn.
 std::vector<int32_t> adapter_tokens(const Tokenizer& tokenizer, std::string_view text) {
-  return tokenizer.encode(" " + composed(trim(text)), {.special_as_text = true});
+  return tokenizer.encode(composed(trim(text)), {.special_as_text = true, .as_continuation = true});
 }
 
 }  // namespace stapes

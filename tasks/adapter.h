@@ -29,9 +29,6 @@ struct AdapterInfo {
   Metadata metadata() const;
 };
 
-// As open_model_file, but `style` names the built-in adapter.
-ModelFile open_runnable(const std::string& source, std::optional<DType> type, Reporter& reporter);
-
 // Loads an adapter's base from `other` if that is not empty, and otherwise from where it was at training.
 // `role` is "encoder" or "decoder". A base with another base_id is refused.
 Model load_base(const Context& context, const ModelFile& adapter, const BaseReference& base, std::string_view role,

@@ -6,6 +6,7 @@
 #include "runtime/error.h"
 #include "tasks/adapter.h"
 #include "tasks/adapter_feed.h"
+#include "tasks/built_in.h"
 
 namespace stapes {
 namespace {

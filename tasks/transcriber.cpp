@@ -3,7 +3,7 @@
 #include <deque>
 
 #include "runtime/error.h"
-#include "tasks/adapter.h"
+#include "tasks/built_in.h"
 
 namespace stapes {
 

@@ -1,7 +1,4 @@
 target_sources(stapes_tasks PRIVATE
-  ../journal.cpp
-  ../corpora/promptspeech.cpp
-  ../svg_chart.cpp
   annotate.cpp
   bin_edges.cpp
   caption_words.cpp

@@ -5,6 +5,7 @@
 #include "data/text.h"
 #include "runtime/error.h"
 #include "runtime/files/hasher.h"
+#include "tasks/built_in.h"
 #include "tasks/generate.h"
 #include "tasks/outputs.h"
 #include "tasks/training/recipe.h"
@@ -31,11 +32,17 @@ TrainingFiles claim_files(const TrainOptions& options, const TrainingSetup& setu
   return files;
 }
 
-std::vector<Row> read_rows(const fs::path& path, ManifestOptions options) {
+std::vector<Row> read_rows(const fs::path& path, ManifestOptions options, Reporter& reporter) {
   if (path.empty()) return {};
   options.required = {Key::audio, Key::text};
   options.check_files = true;
-  return read_manifest(path, options);
+  options.allow_failed = true;
+  std::vector<Row> rows = read_manifest(path, options);
+  const size_t failed = std::erase_if(rows, [](const Row& row) { return row.text.empty(); });
+  if (rows.empty()) fail("{}: every row has an error in place of its text", path.string());
+  if (failed > 0)
+    reporter.note(fmt::format("{}: {} rows with an error in place of a text are left out", path.string(), failed));
+  return rows;
 }
 
 AdapterInfo describe_adapter(const TrainOptions& options, const TrainingSetup& setup) {
@@ -141,10 +148,11 @@ TrainingFiles::TrainingFiles(const fs::path& output) : adapter(output) {
 
 // The quick checks come first, so that a slip costs no download.
 TrainingSetup::TrainingSetup(const Context& context, const TrainOptions& options)
-    : train_rows(read_rows(options.train, options.manifest)),
-      dev_rows(read_rows(options.dev, options.manifest)),
+    : train_rows(read_rows(options.train, options.manifest, context.reporter)),
+      dev_rows(read_rows(options.dev, options.manifest, context.reporter)),
       files(claim_files(options, *this)),
-      init(options.init.empty() ? std::nullopt : std::optional(ModelFile(options.init, FileKind::adapter))),
+      init(options.init.empty() ? std::nullopt
+                                : std::optional(open_runnable(options.init, context.type, context.reporter))),
       encoder(context, options.encoder),
       decoder(context, options.decoder),
       tokenizer(tokenizer_of(decoder.file())),

@@ -109,6 +109,14 @@ TEST_F(TrainTest, ReportsEveryBadRowBeforeWritingAnything) {
   for (const char* name : {"a", "a.log.jsonl", "a.checkpoint.safetensors"}) EXPECT_FALSE(exists(name));
 }
 
+TEST_F(TrainTest, LeavesOutRowsThatAnEarlierCommandFailedOn) {
+  const std::string failed = R"({"audio": "gone.wav", "text": "", "error": "gone.wav does not exist"})";
+  folder_.write("all.jsonl", read("all.jsonl") + failed);
+  EXPECT_THAT(stapes(train("--steps 1 -o a")), FailsWith(0, "1 rows with an error .* left out.*36 clips"));
+  folder_.write("all.jsonl", failed);
+  EXPECT_THAT(stapes(train("--steps 1 -o b")), FailsWith(1, "all.jsonl: every row"));
+}
+
 TEST_F(TrainTest, SaysHowManyClipsItCuts) {
   EXPECT_THAT(stapes(train("--steps 1 --crop 0.3 -o a")).err, HasSubstr("--crop cuts 2 of them"));
 }
