@@ -1,11 +1,13 @@
 #include "runtime/passes.h"
 
 #include <algorithm>
+#include <array>
 #include <optional>
 
 #include "runtime/backend.h"
 #include "runtime/ops/conv_pair.h"
 #include "runtime/ops/elementwise.h"
+#include "runtime/ops/logits.h"
 #include "runtime/ops/norm.h"
 
 namespace stapes {
@@ -24,6 +26,14 @@ std::optional<ConvPair::Norm> as_norm(const Op* op) {
   if (const auto* norm = dynamic_cast<const SegmentNorm*>(op)) return {{true, norm->epsilon, norm->activation}};
   if (const auto* norm = dynamic_cast<const LayerNorm*>(op)) return {{false, norm->epsilon, norm->activation}};
   return {};
+}
+
+// An input of the result's shape may share the result's memory.
+bool works_in_place(const Op& op) {
+  static constexpr std::array kNames = {Activate::kName,           ActivateGrad::kName,    Add::kName,
+                                        CrossEntropyGrad::kName,   Dropout::kName,         LayerNorm::kName,
+                                        LayerNormInputGrad::kName, RmsNormInputGrad::kName};
+  return std::ranges::find(kNames, op.name()) != kNames.end();
 }
 
 }  // namespace
@@ -97,6 +107,29 @@ std::vector<Node> pair_convolutions(const Backend& backend, const Graph& graph, 
     nodes.erase(nodes.begin() + i + 1, nodes.begin() + i + 3);
   }
   return nodes;
+}
+
+std::vector<Value> overwritable_inputs(const Graph& graph, std::span<const Node> nodes) {
+  std::vector<int> readers_left = count_readers(graph, nodes);
+  std::vector<bool> is_temporary(graph.value_count());
+  for (const Node& node : nodes) {
+    for (const Value out : node.out) is_temporary[out.id] = node.op->updated_inputs() == 0;
+    for (const Value in : std::span(node.in).first(node.op->updated_inputs())) is_temporary[in.id] = false;
+  }
+  for (const auto& [name, value] : graph.outputs()) is_temporary[value.id] = false;
+
+  std::vector<Value> overwritable;
+  overwritable.reserve(nodes.size());
+  for (const Node& node : nodes) {
+    for (const Value in : node.in) --readers_left[in.id];
+    const Value result = node.out.front();
+    const auto found = std::ranges::find_if(node.in, [&](Value in) {
+      return is_temporary[in.id] && readers_left[in.id] == 0 && graph.type(in) == graph.type(result);
+    });
+    overwritable.push_back(works_in_place(*node.op) && is_temporary[result.id] && found != node.in.end() ? *found
+                                                                                                         : Value());
+  }
+  return overwritable;
 }
 
 }  // namespace stapes

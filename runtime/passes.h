@@ -16,4 +16,8 @@ std::vector<Node> fuse(const Graph& graph, std::vector<Node> nodes);
 // kernel for that and nothing else reads the values between. It follows `fuse`.
 std::vector<Node> pair_convolutions(const Backend& backend, const Graph& graph, std::vector<Node> nodes);
 
+// For each node, the input whose memory its result may take on the host, or none. That is where the op reads an element
+// before it writes the same one, an earlier node made the input, and nothing needs it afterwards.
+std::vector<Value> overwritable_inputs(const Graph& graph, std::span<const Node> nodes);
+
 }  // namespace stapes

@@ -41,6 +41,12 @@ Program::Program(Backend& backend, Graph graph, Precision precision)
     for (size_t i = 0; i < node.op->updated_inputs(); ++i) use(node.out[i]).storage = use(node.in[i]).storage;
     composites_.push_back(node.op->compose(backend, precision));
   }
+  if (backend.is_host()) {
+    const std::vector<Value> inputs = overwritable_inputs(graph_, nodes_);
+    for (size_t i = 0; i < nodes_.size(); ++i) {
+      if (inputs[i]) use(nodes_[i].out.front()).storage = use(inputs[i]).storage;
+    }
+  }
   for (const auto& [name, value] : graph_.outputs()) use(value);
   for (const auto& [spec, value] : graph_.weights()) {
     slots_[value.id].external = true;

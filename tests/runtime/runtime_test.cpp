@@ -8,10 +8,12 @@
 #include "runtime/kv_cache.h"
 #include "runtime/memory_plan.h"
 #include "runtime/ops/conv.h"
+#include "runtime/ops/conv_pair.h"
 #include "runtime/ops/elementwise.h"
 #include "runtime/ops/layer_mix.h"
 #include "runtime/ops/linear.h"
 #include "runtime/ops/norm.h"
+#include "runtime/passes.h"
 #include "runtime/program.h"
 #include "tests/support/property.h"
 #include "tests/support/support.h"
@@ -74,6 +76,33 @@ TEST(Fusion, FoldsActivationAndResidualIntoTheProduct) {
   residual_layer(g, x, "unread");
   ReferenceBackend backend;
   EXPECT_THAT(op_names(Program(backend, g, Precision::f32)), ElementsAre("linear"));
+}
+
+TEST(Fusion, PairsConvolutionsOnlyWhereTheBackEndCanAndNothingReadsBetweenThem) {
+  Graph g;
+  const auto weight = [&](const char* name, int64_t rows, int64_t cols) { return g.weight({name, rows, cols}); };
+  const Value filtered = conv(g, g.input("x", {Axis::input("samples"), 1}), weight("first", 8, 10), {}, 10, 5);
+  const Value normalized = segment_norm(g, filtered, weight("gain", 1, 8), weight("bias", 1, 8), 1e-5F);
+  g.output("y", conv(g, activate(g, normalized, Activation::gelu), weight("second", 8, 24), {}, 3, 2));
+  ReferenceBackend backend;
+  EXPECT_THAT(op_names(Program(backend, g, Precision::f32)), ElementsAre("conv", "segment_norm", "conv"));
+  backend.add_kernel<ConvPair>("any", [](const Op&, const Call&) {});
+  EXPECT_THAT(op_names(Program(backend, g, Precision::f32)), ElementsAre("conv_pair"));
+  g.output("filtered", filtered);
+  EXPECT_THAT(op_names(Program(backend, g, Precision::f32)), ElementsAre("conv", "segment_norm", "conv"));
+}
+
+TEST(InPlace, AResultTakesOnlyATemporaryThatNothingReadsLater) {
+  Graph g;
+  const Value x = g.input("x", {Axis::input("rows"), kWidth});
+  const Value a = activate(g, x, Activation::relu);  // x is an input
+  const Value b = activate(g, a, Activation::tanh);  // a is read again
+  const Value c = add(g, a, b);
+  const Value d = linear(g, c, g.weight({"w", kWidth, kWidth}));  // a product reads a whole row for each result
+  const Value e = add(g, d, b);                                   // its result is an output
+  g.output("e", e);
+  g.output("f", add(g, x, activate(g, e, Activation::relu)));
+  EXPECT_THAT(overwritable_inputs(g, g.nodes()), ElementsAre(Value(), Value(), a, Value(), Value(), Value(), Value()));
 }
 
 TEST(Autodiff, SkipsFrozenWeightsAndTheLayersBeforeTheFirstTrainedOne) {

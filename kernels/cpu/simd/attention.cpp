@@ -98,23 +98,24 @@ class ForwardPass {
     for (int64_t first = first_query; first < end_query; first += kQueryBlock) {
       const Block q = head.query_block(qkv.q, qkv.q_stride).row_range(first, kQueryBlock);
       const int64_t visible = head.visible_keys(first + q.rows - 1);
+      // Each product hides the wait for what comes after it: the place of these results, and the next queries.
+      BlockFetcher ahead(head.query_block(mixed, shape.query_width()).row_range(first, kQueryBlock));
       multiplier_.multiply(multiplier_.pack_rows(q, memory + queries_at_, sizes_.head_stride), k.first_cols(visible),
-                           {scores, sizes_.score_stride});
+                           {scores, sizes_.score_stride}, ahead);
 
       float totals[kQueryBlock];
       for (int64_t r = 0; r < q.rows; ++r) {
         float* row = scores + r * sizes_.score_stride;
         const int64_t count = head.visible_keys(first + r);
         if (bias.gates != nullptr) add_position_bias(head, first + r, row);
-        const Softmax softmax = exponentiate(row, count, score_scale(head.operands.shape));
-        fill_run(0, visible - count, row + count);
-        multiplier_.pack_run(row, visible, row);
+        const Softmax softmax = multiplier_.pack_exponentials(row, count, visible, score_scale(head.operands.shape));
         totals[r] = softmax.total;
         head.log_sum_exp(first + r) = softmax.log_sum_exp();
       }
 
+      ahead = BlockFetcher(head.query_block(qkv.q, qkv.q_stride).row_range(first + q.rows, kQueryBlock));
       multiplier_.multiply({scores, q.rows, sizes_.score_stride}, v.first_steps(multiplier_.steps(visible)),
-                           {sums, sizes_.head_stride});
+                           {sums, sizes_.head_stride}, ahead);
       for (int64_t r = 0; r < q.rows; ++r) {
         scale_run(sums + r * sizes_.head_stride, 1 / totals[r], shape.head_dim,
                   head.in_queries(mixed, shape.query_width()) + (first + r) * shape.query_width());

@@ -27,7 +27,8 @@ constexpr int kTileKeys = kLanes < 4 ? kLanes : 4;
 // The queries that share a key head, against one block of its keys or values.
 template <class T>
 struct HeadBlock {
-  const T* const* cached;  // kLanes rows, of which `count` are real
+  const T* const* cached;    // kLanes rows, of which `count` are real
+  const T* const* upcoming;  // kLanes runs of `dim` elements to prefetch
   int64_t count;
   int64_t first_col;
   int64_t dim;
@@ -46,6 +47,7 @@ struct HeadBlock {
       }
       for_each_vector(dim, [&](int64_t i, auto lanes) {
         STAPES_UNROLL for (int k = 0; k < kTileKeys; ++k) {
+          __builtin_prefetch(upcoming[first + k] + i);
           const Vector key = lanes.load(cached[first + k] + first_col + i);
           STAPES_UNROLL for (int q = 0; q < kQueries; ++q) {
             sums[q][k] = hn::MulAdd(lanes.load(by_dim + q * dim_stride + i), key, sums[q][k]);
@@ -72,6 +74,7 @@ struct HeadBlock {
     }
     for (int64_t key = 0; key < count; ++key) {
       STAPES_UNROLL for (int v = 0; v < kVectors; ++v) {
+        __builtin_prefetch(upcoming[key] + at + v * kLanes);
         const Vector value = lanes.load(cached[key] + first_col + at + v * kLanes);
         STAPES_UNROLL for (int q = 0; q < kQueries; ++q) {
           sums[q][v] = hn::MulAdd(splat(by_key[q * key_stride + key]), value, sums[q][v]);
@@ -152,43 +155,46 @@ class CachedPass {
     return longest;
   }
 
-  // Takes the span's keys, or its values, a block at a time. Each head fetches a share of the next block.
+  // Takes the span's keys, or its values, a block at a time. Each head fetches its share of the next block, in order of
+  // address.
   template <class T>
   void pass(int64_t row, int64_t queries_per_head, const Block& key_columns, bool values, float* memory) const {
     const int32_t* slots = slots_ + spans_[2 * row];
     const int64_t keys = spans_[2 * row + 1];
     const int64_t key_heads = key_columns.cols / shape_.head_dim;
-    const int64_t share = ceil_div(kLanes, key_heads);
     // The values follow the keys, as if they were more of them.
     const auto cached = [&](int64_t index) {
       return index < keys ? key_columns.row<T>(slots[index])
                           : key_columns.row<T>(slots[index - keys]) + shape_.key_width();
     };
     const int64_t start = values ? keys : 0;
-    int64_t fetched = values ? keys + kLanes : 0;
-    const auto fetch_until = [&](int64_t end) {
-      for (; fetched < std::min(end, 2 * keys); ++fetched) {
-        for (int64_t col = 0; col < key_columns.cols; col += kLineBytes / sizeof(T)) {
-          __builtin_prefetch(cached(fetched) + col);
-        }
-      }
-    };
-    fetch_until(kLanes);
+    for (int64_t k = 0; !values && k < std::min(keys, int64_t{kLanes}); ++k) {
+      prefetch_to_l2(cached(k), key_columns.cols * sizeof(T));
+    }
 
     for (int64_t first = 0; first < keys; first += kLanes) {
       const int64_t count = std::min(keys - first, int64_t{kLanes});
       const T* block[kLanes];
-      for (int64_t k = 0; k < kLanes; ++k) block[k] = cached(start + first + std::min(k, count - 1));
-      for (int64_t head = 0; head < key_heads; ++head) {
-        fetch_until(start + first + count + std::min((head + 1) * share, int64_t{kLanes}));
+      const T* next_block[kLanes];
+      for (int64_t k = 0; k < kLanes; ++k) {
+        block[k] = cached(start + first + std::min(k, count - 1));
+        next_block[k] = cached(std::min(start + first + count + k, 2 * keys - 1));
+      }
+      const T* const* next_row = next_block;
+      for (int64_t head = 0, next_col = 0; head < key_heads; ++head) {
+        const T* upcoming[kLanes];
+        for (const T*& run : upcoming) {
+          run = *next_row + next_col;
+          next_col += shape_.head_dim;
+          if (next_col < key_columns.cols) continue;
+          next_col = 0;
+          ++next_row;
+        }
         const int64_t query = head * queries_per_head;
-        HeadBlock<T>{block,
-                     count,
-                     head * shape_.head_dim,
-                     shape_.head_dim,
-                     memory + by_dim_at_ + query * head_stride_,
-                     head_stride_,
-                     memory + by_key_at_ + query * score_stride_ + first,
+        HeadBlock<T>{block,           upcoming,
+                     count,           head * shape_.head_dim,
+                     shape_.head_dim, memory + by_dim_at_ + query * head_stride_,
+                     head_stride_,    memory + by_key_at_ + query * score_stride_ + first,
                      score_stride_}
             .run(values, queries_per_head, std::make_integer_sequence<int, kTileQueries>());
       }

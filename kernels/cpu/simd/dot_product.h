@@ -19,9 +19,11 @@ struct Lookahead {
   int64_t pace = 0;  // bytes for each cache line of weights that a tile reads
 
   // `bytes` is a constant, and a power of two.
+  template <bool kOnlyToL2 = false>
   HWY_INLINE void fetch_for(int64_t bytes) {
-    STAPES_UNROLL for (int line = 0; line < ceil_div(bytes, kLineBytes); ++line) {
-      __builtin_prefetch(next);
+    const int64_t lines = ceil_div(bytes, kLineBytes);
+    STAPES_UNROLL for (int line = 0; line < lines; ++line) {
+      __builtin_prefetch(next, 0, kOnlyToL2 ? 2 : 3);
       next += pace / ceil_div(kLineBytes, bytes);
     }
   }

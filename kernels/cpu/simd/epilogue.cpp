@@ -6,6 +6,7 @@ namespace stapes::cpu::STAPES_SIMD {
 
 void Destination::prefetch(int64_t rows, int64_t cols) const {
   const int64_t bytes = cols * sizeof(float);
+  if (epilogue.bias != nullptr) prefetch_to_l2(epilogue.bias, bytes);
   for (int64_t row = 0; row < rows; ++row) {
     prefetch_to_l2(y + row * stride, bytes);
     if (epilogue.residual != nullptr) prefetch_to_l2(epilogue.residual + row * stride, bytes);

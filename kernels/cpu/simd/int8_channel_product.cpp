@@ -5,6 +5,7 @@
 
 #include <utility>
 
+#include "kernels/cpu/simd/dot_product.h"
 #include "kernels/cpu/simd/int8_product.h"
 #include "kernels/cpu/simd/parallel.h"
 
@@ -173,28 +174,28 @@ struct CodeTile {
 };
 
 template <int kRows>
-void multiply_codes(const CodeTile& tile, const CodePanel& panel, BlockFetcher& fetcher) {
+void multiply_codes(const CodeTile& tile, const CodePanel& panel, Lookahead& lookahead) {
   Words sums[kRows][kCodeVectors];
   STAPES_UNROLL for (int r = 0; r < kRows; ++r) {
     STAPES_UNROLL for (int v = 0; v < kCodeVectors; ++v) {
       sums[r][v] = splat_word(tile.rows[r].start) + splat_word(tile.rows[r].zero) * panel.totals[v];
     }
   }
-  BlockFetcher ahead = fetcher;
+  Lookahead ahead = lookahead;
   const int32_t* left = tile.words;
   const int32_t* right = panel.words;
-  for (const int32_t* end = left + panel.steps; left < end;) {
-    ahead.fetch_line();
-    STAPES_UNROLL for (int step = 0; step < 2; ++step, ++left, right += kCodeCols) {
-      Words columns[kCodeVectors];
-      STAPES_UNROLL for (int v = 0; v < kCodeVectors; ++v) columns[v] = hn::Load(kWords, right + v * kLanes);
-      STAPES_UNROLL for (int r = 0; r < kRows; ++r) {
-        const Words word = splat_word(left[r * tile.stride]);
-        STAPES_UNROLL for (int v = 0; v < kCodeVectors; ++v) sums[r][v] = multiply_add(columns[v], word, sums[r][v]);
-      }
+  const int32_t* end = left + panel.steps;
+  do {
+    ahead.fetch_for</*kOnlyToL2=*/true>(kLineBytes);
+    Words columns[kCodeVectors];
+    STAPES_UNROLL for (int v = 0; v < kCodeVectors; ++v) columns[v] = hn::Load(kWords, right + v * kLanes);
+    STAPES_UNROLL for (int r = 0; r < kRows; ++r) {
+      const Words word = splat_word(left[r * tile.stride]);
+      STAPES_UNROLL for (int v = 0; v < kCodeVectors; ++v) sums[r][v] = multiply_add(columns[v], word, sums[r][v]);
     }
-  }
-  fetcher = ahead;
+    right += kCodeCols;
+  } while (++left < end);
+  lookahead = ahead;
   float* to = tile.sums;
   STAPES_UNROLL for (int r = 0; r < kRows; ++r) {
     const Vector scale = splat(tile.rows[r].scale);
@@ -205,7 +206,7 @@ void multiply_codes(const CodeTile& tile, const CodePanel& panel, BlockFetcher& 
 }
 
 template <int... kIndex>
-void multiply_any_codes(int64_t rows, const CodeTile& tile, const CodePanel& panel, BlockFetcher& ahead,
+void multiply_any_codes(int64_t rows, const CodeTile& tile, const CodePanel& panel, Lookahead& ahead,
                         std::integer_sequence<int, kIndex...>) {
   static constexpr decltype(&multiply_codes<1>) kByRows[] = {multiply_codes<kIndex + 1>...};
   kByRows[rows - 1](tile, panel, ahead);
@@ -234,12 +235,14 @@ void int8_channel_product(const Context& context, const LeftOperand& x, const Ma
       const int64_t col = task % col_tasks * kCodeCols;
       const int64_t cols = std::min(w.rows - col, int64_t{kCodeCols});
       const CodePanel panel(w, col, workspace.of_thread(thread));
-      BlockFetcher ahead;
-      if (next < tasks) ahead = BlockFetcher(Block::of(w).row_range(next % col_tasks * kCodeCols, kCodeCols));
+      int64_t row = task / col_tasks * task_rows;
+      const int64_t end = std::min(row + task_rows, rows);
+      // Each step of each tile fetches its share of the next panel.
+      Lookahead ahead = {Block::of(w).row_range(next % col_tasks * kCodeCols, 1).bytes(),
+                         next < tasks ? ceil_div(kCodeCols * kWordCodes, ceil_div(end - row, kCodeRows)) : 0};
 
       alignas(kLineBytes) float sums[kCodeRows * kCodeCols];
-      int64_t row = task / col_tasks * task_rows;
-      for (const int64_t end = std::min(row + task_rows, rows); row < end;) {
+      while (row < end) {
         const int64_t count = next_tile_rows(end - row, kCodeRows);
         const Destination corner = to.at(first_row + row, col);
         corner.prefetch(count, cols);

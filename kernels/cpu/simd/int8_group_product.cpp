@@ -97,19 +97,31 @@ struct RoundedTile {
 struct StripScales {
   float* values;
 
-  static int64_t floats_for(int64_t groups) { return 2 * round_up(groups + 1, kLanes) * kLanes; }
+  static int64_t floats_for(int64_t groups) { return 2 * (groups + 1) * kLanes; }
 
+  // The scales are transposed as if they were codes, so that each word holds those of two groups.
   StripScales(const Matrix& w, int64_t first_row, float* memory) : values(memory) {
     const int64_t groups = w.cols / kGroupCodes;
-    const int64_t count = std::min(w.rows - first_row, int64_t{kLanes}) * groups;
-    float* widened = memory + floats_for(groups) / 2;
-    copy_run(reinterpret_cast<const float16_t*>(w.scales) + first_row * groups, count, widened);
-    fill_run(0, (groups + 1) * kLanes - count, widened + count);
-    for (int64_t first = 0; first < groups; first += kLanes) {
-      Vector square[kLanes];
-      STAPES_UNROLL for (int r = 0; r < kLanes; ++r) square[r] = widen(widened + r * groups + first);
-      transpose(square);
-      STAPES_UNROLL for (int i = 0; i < kLanes; ++i) narrow(square[i], values + (first + i) * kLanes);
+    Matrix bytes = {const_cast<uint16_t*>(w.scales) + first_row * groups, DType::i8, w.rows - first_row, 2 * groups};
+    // A read takes 32 bytes, which at the end of the matrix must come from a copy.
+    if ((bytes.rows - kLanes) * bytes.cols < kGroupCodes) {
+      bytes.rows = std::min(bytes.rows, int64_t{kLanes});
+      bytes.data = std::memcpy(memory + (groups + 1) * kLanes, bytes.data, bytes.rows * bytes.cols);
+    }
+    const WeightStrip strip(bytes, 0);
+    const auto store = [&](Words halves, int64_t group) {
+      const auto narrowed = hn::BitCast(LanesOf<float16_t>(), hn::DemoteTo(LanesOf<uint16_t>(), halves));
+      narrow(hn::PromoteTo(kFloats, narrowed), memory + group * kLanes);
+    };
+    for (int64_t first = 0; first < groups; first += 2 * kGroupWords) {
+      Words pairs[kGroupWords];
+      strip.load_group(first / (2 * kGroupWords), pairs);
+      STAPES_UNROLL for (int i = 0; i < kGroupWords; ++i) {
+        if (first + 2 * i >= groups) break;
+        const Words pair = toggle_offset(pairs[i]);
+        store(hn::And(pair, splat_word(0xFFFF)), first + 2 * i);
+        store(hn::And(hn::ShiftRight<16>(pair), splat_word(0xFFFF)), first + 2 * i + 1);
+      }
     }
   }
 };
@@ -214,7 +226,8 @@ void multiply_groups(const Weights& weights, int64_t groups, const RoundedGroup*
     STAPES_UNROLL for (int v = 0; v < Weights::kVectors; ++v) sums[r][v] = zeros();
   }
   for (int64_t index = 0; index < groups; ++index, x += kRows) {
-    ahead.fetch_for(Weights::kVectors * kLanes * kGroupCodes / Weights::kSparseness);
+    ahead.fetch_for<std::is_same_v<Weights, PackedWeights>>(Weights::kVectors * kLanes * kGroupCodes /
+                                                            Weights::kSparseness);
     const auto& group = weights.group(index);
     STAPES_UNROLL for (int r = 0; r < kRows - kRest; r += Weights::kChains) {
       add_group<Weights::kChains>(group, x + r, sums + r);
@@ -254,7 +267,9 @@ void group_product(const Context& context, const LeftOperand& x, const Matrix& w
   // Refinements are few, so only half of a row's room is in use.
   for_each_strip(context, x.rows, w, {row_floats / 2, tile_rows, kCols}, [&](const Strip& strip, int thread) {
     const Weights weights(w, strip.col, workspace.of_thread(thread));
-    prefetch_to_l2(w.scales + strip.next_col * groups, kCols * groups * sizeof(uint16_t));
+    for (int64_t i = 0; i < kCols * groups; i += kLineBytes / sizeof(uint16_t)) {
+      __builtin_prefetch(w.scales + strip.next_col * groups + i);
+    }
     Lookahead ahead = strip.lookahead(w, tile_rows, Weights::kSparseness);
     const int64_t cols = std::min(w.rows - strip.col, int64_t{kCols});
     GroupSums<Weights> sums;

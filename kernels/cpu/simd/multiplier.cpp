@@ -14,6 +14,7 @@ struct F32Step {
   HWY_INLINE static Vector along(const Vector (&v)[kDepth]) { return v[0]; }
   HWY_INLINE static Vector across(const Vector (&v)[kDepth]) { return v[0]; }
   HWY_INLINE static Vector multiply_add(Vector a, Vector b, Vector sum) { return hn::MulAdd(a, b, sum); }
+  HWY_INLINE static Vector power_of_two(Vector x) { return exp2(x); }
 };
 
 #ifdef __AVX512BF16__
@@ -31,6 +32,12 @@ struct Bf16Step {
   }
   HWY_INLINE static Vector multiply_add(Vector a, Vector b, Vector sum) {
     return {_mm512_dpbf16_ps(sum.raw, reinterpret_cast<__m512bh>(a.raw), reinterpret_cast<__m512bh>(b.raw))};
+  }
+  // Within 9e-5, a twentieth of the rounding that follows. The floor keeps out slow subnormals, and lets a NaN pass.
+  HWY_INLINE static Vector power_of_two(Vector x) {
+    const __m512 floored = _mm512_max_ps(splat(-100).raw, x.raw);
+    const Vector fraction = {_mm512_reduce_ps(floored, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC)};
+    return {_mm512_scalef_ps(polynomial(fraction, 1.0F, 0.69511679F, 0.22764498F, 0.07706706F).raw, floored)};
   }
 };
 #endif
@@ -91,6 +98,31 @@ class StepMultiplier final : public Multiplier {
     int64_t at = 0;
     for (; at + kSpan <= count; at += kSpan) narrow(whole_words(row, at), words + at / Step::kDepth);
     if (at < count) Part{steps(count - at)}.store(last_words(row, at, count), words + at / Step::kDepth);
+  }
+
+  Softmax pack_exponentials(float* scores, int64_t count, int64_t padded, float scale) const override {
+    const float largest = max_of_run(scores, count);
+    Vector totals[2] = {zeros(), zeros()};
+    Vector parts[Step::kDepth];
+    const auto exponentiate_part = [&](int64_t at, int d, auto lanes) {
+      const Vector exponent = (lanes.load(scores + at + d * kLanes) - splat(largest)) * splat(scale * kLog2E);
+      parts[d] = lanes.keep(Step::power_of_two(exponent));
+      totals[d] += parts[d];
+    };
+    int64_t at = 0;
+    for (; at + kSpan <= count; at += kSpan) {
+      STAPES_UNROLL for (int d = 0; d < Step::kDepth; ++d) exponentiate_part(at, d, Whole());
+      narrow(Step::along(parts), scores + at / Step::kDepth);
+    }
+    for (; at < padded; at += kSpan) {
+      STAPES_UNROLL for (int d = 0; d < Step::kDepth; ++d) {
+        const int64_t left = count - at - d * kLanes;
+        parts[d] = zeros();
+        if (left > 0) exponentiate_part(at, d, Part{std::min(left, int64_t{kLanes})});
+      }
+      narrow(Step::along(parts), scores + at / Step::kDepth);
+    }
+    return {scale * largest, sum_of(totals[0] + totals[1])};
   }
 
   Panels pack(const Block& block, float* memory) const override {

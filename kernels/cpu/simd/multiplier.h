@@ -7,6 +7,7 @@
 
 #include "kernels/cpu/kernels.h"
 #include "kernels/cpu/simd/block.h"
+#include "kernels/cpu/simd/functions.h"
 
 namespace stapes::cpu::STAPES_SIMD {
 
@@ -71,6 +72,8 @@ class Multiplier {
 
   // Writes steps(count) words, which may take the place of the values.
   virtual void pack_run(const float* values, int64_t count, float* words) const = 0;
+  // As exponentiate, then pack_run in place with zeros up to `padded`. It writes whole vectors.
+  virtual Softmax pack_exponentials(float* scores, int64_t count, int64_t padded, float scale) const = 0;
   // block is f32 [rows, depth].
   WordRows pack_rows(const Block& block, float* memory, int64_t stride) const;
   // block is [depth, cols].
