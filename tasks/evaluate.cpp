@@ -146,12 +146,4 @@ std::string Evaluator::score_as_json(std::span<const std::string> hypotheses) co
   return "{" + members + "}";
 }
 
-std::string score_as_json(std::span<const std::string> metrics, std::span<const std::string> hypotheses,
-                          std::span<const Row> references, const ScoreOptions& options) {
-  Reporter quiet;
-  const auto no_device = []() -> Context { fail<UsageError>("bertscore needs a device"); };
-  return Evaluator({{metrics.begin(), metrics.end()}, options.normalization}, references, quiet, no_device)
-      .score_as_json(hypotheses);
-}
-
 }  // namespace stapes

@@ -43,8 +43,4 @@ class Evaluator {
   std::vector<Factors> true_factors_;  // by reference
 };
 
-// One JSON object, keyed by metric.
-std::string score_as_json(std::span<const std::string> metrics, std::span<const std::string> hypotheses,
-                          std::span<const Row> references, const ScoreOptions& options);
-
 }  // namespace stapes

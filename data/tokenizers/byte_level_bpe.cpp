@@ -66,13 +66,13 @@ class ByteLevelEncoder final : public WordEncoder {
       append_words(ids, needs_space ? std::string_view(" " + std::string(text)) : text);
       return;
     }
-    const char* done = text.data();
+    auto done = text.begin();
     splits.front().for_each_match(text, [&](std::string_view match) {
-      append_split(ids, {done, match.data()}, splits.subspan(1));
+      append_split(ids, {done, match.begin()}, splits.subspan(1));
       append_split(ids, match, splits.subspan(1));
-      done = match.data() + match.size();
+      done = match.end();
     });
-    append_split(ids, text.substr(done - text.data()), splits.subspan(1));
+    append_split(ids, {done, text.end()}, splits.subspan(1));
   }
 
   void append_words(std::vector<int32_t>& ids, std::string_view text) const {

@@ -125,6 +125,7 @@ class Rephraser {
 
   std::string tally() const {
     std::vector<std::string> counts;
+    counts.reserve(verdicts_.size());
     for (size_t i = 0; i < verdicts_.size(); ++i)
       counts.push_back(fmt::format("{} {}", verdicts_[i], kVerdictNames[i]));
     return fmt::to_string(fmt::join(counts, ", "));

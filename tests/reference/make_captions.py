@@ -24,7 +24,7 @@ WORDS = (
     "The the a man men woman women guy speaks speaking spoke talks talked utter says fast quick quickly slow slowly "
     "dull loud loudly soft softly quiet low deep high large big bigger car auto God god ran run running geese goose "
     "dying die skies sky wolves wolf is be was it's low-pitched , . ! café cafés 3.5 _"
-).split()
+)
 STEMMED = (
     "caresses ponies ties cats caress feed agreed plastered bled motoring sing conflated troubled sized hopping tanned "
     "falling hissing fizzed failing filing happy sky enjoy spy by dying died spied news innings proceed owed relational "
@@ -34,7 +34,7 @@ STEMMED = (
     "revival allowance inference airliner gyroscopic adjustable defensible irritant replacement adjustment dependent "
     "adoption opinion homologou communism activate angularity homologous effective bowdlerize probate rate cease "
     "controlled roll syzygy yyyyed as is cafés ééing ace"
-).split()
+)
 PAIRS = [
     ("A man speaks slowly in a low voice.", "He talks at a slow pace, with a deep tone."),
     ("Her pitch is low", "Her pitch is high"),
@@ -47,7 +47,9 @@ PAIRS = [
 ]
 
 TURNS = "{% for m in messages %}"
-CHATML = TURNS + "{{ '<|im_start|>' + m.role + '\\n' + m.content + '<|im_end|>\\n' }}{% endfor %}<|im_start|>assistant\n\n"
+CHATML = (
+    TURNS + "{{ '<|im_start|>' + m.role + '\\n' + m.content + '<|im_end|>\\n' }}{% endfor %}<|im_start|>assistant\n\n"
+)
 LLAMA3_TURNS = (
     "{{ '<|start_header_id|>' + m.role + '<|end_header_id|>\\n\\n' + m.content | trim + '<|eot_id|>' }}{% endfor %}"
     "{{ '<|start_header_id|>assistant<|end_header_id|>\\n\\n' }}"
@@ -108,16 +110,23 @@ def meteor_cases(wordnet):
         return re.findall(r"\w+|[^\w\s]", normalize(text, normalization).lower())
 
     def score(hypothesis, references, normalization, net):
-        return meteor_score([words(r, normalization) for r in references], words(hypothesis, normalization), wordnet=net)
+        return meteor_score(
+            [words(r, normalization) for r in references], words(hypothesis, normalization), wordnet=net
+        )
 
     def synonyms(word):
         return sorted({name for synset in wordnet.synsets(word) for name in synset.lemma_names() if "_" not in name})
 
     rng = random.Random(1)
-    texts = [[" ".join(rng.choices(WORDS, k=rng.randint(0, 16))) for _ in range(rng.randint(2, 4))] for _ in range(60)]
+    texts = [
+        [" ".join(rng.choices(WORDS.split(), k=rng.randint(0, 16))) for _ in range(rng.randint(2, 4))]
+        for _ in range(60)
+    ]
     return {
-        "stems": {word: PorterStemmer().stem(word) for word in STEMMED},
-        "synonyms": {word: synonyms(word) for word in ["'hood", "zyrian", "geese", "wolves", "galore", "offer", "s", "qq"]},
+        "stems": {word: PorterStemmer().stem(word) for word in STEMMED.split()},
+        "synonyms": {
+            word: synonyms(word) for word in ["'hood", "zyrian", "geese", "wolves", "galore", "offer", "s", "qq"]
+        },
         "sentences": [
             {
                 "hypothesis": hypothesis,

@@ -89,7 +89,8 @@ TEST_F(Generate, starts_with_the_tokens_that_the_tokenizer_or_the_chat_format_ad
   EXPECT_EQ(tokens(plain, "a dog", PromptKind::chat),
             tokens(plain, "<|im_start|>user\na dog<|im_end|>\n<|im_start|>assistant\n"));
 
-  dir.write("llama/tokenizer_config.json", R"({"tokenizer_class": "LlamaTokenizerFast", "bos_token": "<|endoftext|>"})");
+  dir.write("llama/tokenizer_config.json",
+            R"({"tokenizer_class": "LlamaTokenizerFast", "bos_token": "<|endoftext|>"})");
   const Model framing(context, folder.string());
   EXPECT_EQ(tokens(framing, "a dog"), tokens(plain, "<|endoftext|>a dog"));
   EXPECT_NE(tokens(framing, "a dog"), tokens(plain, "a dog"));

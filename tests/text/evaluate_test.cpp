@@ -60,6 +60,7 @@ TEST_F(Evaluate, a_pair_has_the_same_bertscore_alone_and_among_many_batches) {
   Texts texts;
   for (int i = 0; i < 200; ++i) texts.push_back(fmt::format("voice {} of {}", i % 150, i % 3));
   std::vector<TextPair> pairs;
+  pairs.reserve(texts.size());
   for (size_t i = 0; i < texts.size(); ++i) pairs.push_back({texts[i], texts[i * 7 % 40]});
   BertScorer scorer(context, {.model = tiny("roberta")});
   const std::vector<double> together = scorer.score(pairs, *this);
