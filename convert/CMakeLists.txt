@@ -4,8 +4,10 @@ find_package(CURL REQUIRED)
 add_library(stapes_convert STATIC
   built_in.cpp
   checkpoint.cpp
+  choose_storage.cpp
   convert.cpp
   family.cpp
+  guess_inputs.cpp
   http.cpp
   hub.cpp
   hub_client.cpp
@@ -15,6 +17,7 @@ add_library(stapes_convert STATIC
   source_tensor.cpp
   torch_file.cpp
   transcode.cpp
+  weight_stream.cpp
   write_model.cpp
   zip.cpp)
 stapes_layer(stapes_convert)

@@ -51,14 +51,15 @@ void refuse_to_overwrite(const fs::path& input, const fs::path& output) {
 
 }  // namespace
 
-void convert(const std::string& source, const fs::path& output, DType type, const ConvertProgress& progress) {
+std::vector<StoredWeight> convert(const std::string& source, const fs::path& output, DType type,
+                                  const ConvertProgress& progress, const InputPowers& inputs) {
   if (is_file(source)) {
     refuse_to_overwrite(source, output);
-    return write_model(ModelFile(source, FileKind::model), output, type, progress);
+    return write_model(ModelFile(source, FileKind::model), output, type, progress, inputs);
   }
   const Checkpoint checkpoint = find_checkpoint(source, progress);
   for (const auto& [name, path] : checkpoint.files()) refuse_to_overwrite(path, output);
-  write_model(checkpoint, output, type, progress);
+  return write_model(checkpoint, output, type, progress, inputs);
 }
 
 fs::path resolve_model(const std::string& source, std::optional<DType> type, const ConvertProgress& progress) {

@@ -7,13 +7,15 @@
 #include <string>
 
 #include "convert/progress.h"
-#include "kernels/types.h"
+#include "convert/stored_weight.h"
 
 namespace stapes {
 
 // Writes one self-contained model file, of type f32, f16, bf16 or i8. It replaces `output` unless that is an input.
-void convert(const std::string& source, const std::filesystem::path& output, DType type = DType::f16,
-             const ConvertProgress& progress = {});
+// `inputs` guide the rounding to int8.
+std::vector<StoredWeight> convert(const std::string& source, const std::filesystem::path& output,
+                                  DType type = DType::f16, const ConvertProgress& progress = {},
+                                  const InputPowers& inputs = {});
 
 // The stapes file for a MODEL argument. A file is itself, whatever its kind and type. Any other source is converted
 // into the user's cache, to f16 unless told otherwise, on first use and whenever its contents have changed.

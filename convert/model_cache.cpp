@@ -30,16 +30,17 @@ std::chrono::nanoseconds since_epoch(const timespec& time) {
   return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
 }
 
-Hasher versioned_hasher() {
+Hasher versioned_hasher(DType type) {
   Hasher hasher;
   hasher.field(kConverterVersion).field(ModelFile::kFormatVersion);
+  if (type == DType::i8) hasher.field(kInt8Version);
   return hasher;
 }
 
-Stamp stamp_of(const Checkpoint& checkpoint) {
+Stamp stamp_of(const Checkpoint& checkpoint, DType type) {
   const auto now = std::chrono::system_clock::now().time_since_epoch();
   Stamp stamp;
-  Hasher hasher = versioned_hasher();
+  Hasher hasher = versioned_hasher(type);
   for (const auto& [name, path] : checkpoint.files()) {
     struct stat status{};
     if (stat(path.c_str(), &status) != 0) fail_to("open", path);
@@ -52,8 +53,8 @@ Stamp stamp_of(const Checkpoint& checkpoint) {
   return stamp;
 }
 
-std::string content_hash(const Checkpoint& checkpoint) {
-  Hasher hasher = versioned_hasher();
+std::string content_hash(const Checkpoint& checkpoint, DType type) {
+  Hasher hasher = versioned_hasher(type);
   for (const auto& [name, path] : checkpoint.files()) {
     const MappedFile file(path);
     hasher.field(name).field(std::ssize(file.bytes()));
@@ -88,19 +89,19 @@ fs::path cached_model(const Checkpoint& checkpoint, DType type, const ConvertPro
   const std::string label = fmt::format("{}-{:.16}", fs::path(checkpoint.source).filename().string().substr(0, 64),
                                         Hasher().update(checkpoint.source).hex());
   const fs::path folder = fs::absolute(cache_dir()) / "models" / label / name_of(type);
-  const Stamp stamp = stamp_of(checkpoint);
+  const Stamp stamp = stamp_of(checkpoint, type);
   const fs::path link = folder / (stamp.hash + ".stamp");
   std::error_code no_link;
   if (fs::path model = folder / fs::read_symlink(link, no_link); !no_link && is_intact(model)) return model;
 
-  fs::path model = folder / (content_hash(checkpoint) + ".safetensors");
+  fs::path model = folder / (content_hash(checkpoint, type) + ".safetensors");
   const fs::path lock_path = folder / "lock";
   const Descriptor lock = lock_file(lock_path);
   // Converted under another name first: only a checkpoint that held still all along may claim its hash.
   const fs::path fresh = folder / "unverified";
   const bool is_missing = !is_intact(model);
   if (is_missing) write_model(checkpoint, fresh, type, progress);
-  if (stamp_of(checkpoint).hash != stamp.hash)
+  if (stamp_of(checkpoint, type).hash != stamp.hash)
     fail("{}: changed while it was being read; run again", checkpoint.source);
   if (is_missing && std::rename(fresh.c_str(), model.c_str()) != 0) fail_to("create", model);
 

@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "convert/choose_storage.h"
+#include "convert/guess_inputs.h"
 #include "convert/transcode.h"
 #include "models/architecture.h"
 #include "models/config.h"
@@ -26,9 +28,26 @@ std::string base_id(json config, const Assets& tokenizer, const std::string& wei
   return hasher.hex();
 }
 
+// Two int8 files of one model differ if their rounding does, and what is cached from one must not serve the other.
+void describe_type(Metadata& metadata, DType type, const InputPowers& inputs) {
+  metadata["type"] = name_of(type);
+  if (type != DType::i8) return;
+  Hasher hasher;
+  hasher.field(kInt8Version);
+  for (const auto& [name, powers] : inputs) hasher.field(name).field(bytes_of(std::span(powers)));
+  metadata["rounding"] = hasher.hex();
+}
+
+std::map<std::string, Matrix> layouts_of(std::span<const StoredWeight> weights) {
+  std::map<std::string, Matrix> layouts;
+  for (const StoredWeight& weight : weights) layouts[weight.name] = weight.layout;
+  return layouts;
+}
+
 }  // namespace
 
-void write_model(const Checkpoint& checkpoint, const fs::path& output, DType type, const ConvertProgress& progress) {
+std::vector<StoredWeight> write_model(const Checkpoint& checkpoint, const fs::path& output, DType type,
+                                      const ConvertProgress& progress, const InputPowers& inputs) {
   const Checkpoint::Files& documents = checkpoint.documents;
   const json config = read_json(documents.at(kConfigFile));
   const std::string config_path = documents.at(kConfigFile);
@@ -37,7 +56,6 @@ void write_model(const Checkpoint& checkpoint, const fs::path& output, DType typ
   const auto weights = map_weights(architecture, specs, checkpoint.tensors(), *checkpoint.family, checkpoint.source);
 
   Metadata metadata = {{"architecture", config["model_type"]},
-                       {"type", std::string(name_of(type))},
                        {"source", checkpoint.source},
                        {"base_id", std::string(Hasher::kHexDigits, '0')},
                        {"config", config.dump()}};
@@ -55,19 +73,29 @@ void write_model(const Checkpoint& checkpoint, const fs::path& output, DType typ
     if (documents.contains(name)) tokenizer[name] = texts[name] = read_document(documents.at(name));
   }
 
-  const auto layouts = stored_layouts(weights, type, checkpoint.family->int8_scales);
-  ModelFileWriter file(output, FileKind::model, metadata, layouts, tokenizer);
-  file.amend("base_id", base_id(config, tokenizer, transcode(weights, layouts, file, progress)));
+  describe_type(metadata, type, inputs);
+  const InputPowers guide = inputs.empty() ? guess_inputs(architecture, weights) : inputs;
+  auto stored = choose_storage(weights, type, checkpoint.family->int8_scales, guide, progress);
+  ModelFileWriter file(output, FileKind::model, metadata, layouts_of(stored), tokenizer);
+  file.amend("base_id", base_id(config, tokenizer, transcode(weights, stored, guide, file, progress)));
   file.commit();
+  return stored;
 }
 
-void write_model(const ModelFile& model, const fs::path& output, DType type, const ConvertProgress& progress) {
+void refuse_int8(const ModelFile& model) {
+  if (model.text("type") != name_of(DType::i8)) return;
+  fail("{}: is already rounded to int8; start from the model's source, {}", model.path().string(),
+       model.text("source"));
+}
+
+std::vector<StoredWeight> write_model(const ModelFile& model, const fs::path& output, DType type,
+                                      const ConvertProgress& progress, const InputPowers& inputs) {
+  refuse_int8(model);
   const std::string path = model.path();
-  const json config = model.json("config");
-  const std::string& architecture = model.text("architecture");
-  const Family* family = blaming(path, [&] { return &family_of(architecture); });
+  const Family* family = blaming(path, [&] { return &family_of(model.text("architecture")); });
+  const Architecture architecture = blaming(path, [&] { return make_architecture(model.json("config")); });
   std::vector<MappedWeight> weights;
-  for (const WeightSpec& spec : blaming(path, [&] { return declared_weights(config); })) {
+  for (const WeightSpec& spec : blaming(path, [&] { return declared_weights(architecture); })) {
     const Matrix matrix = model.matrix(spec.name, spec.rows, spec.cols);
     if (matrix.dtype == DType::i8 || matrix.dtype == DType::i32) {
       fail("{}: {} is already rounded to {}; convert from the model's source, {}", path, spec.name,
@@ -80,11 +108,13 @@ void write_model(const ModelFile& model, const fs::path& output, DType type, con
   }
 
   Metadata metadata = model.metadata();
-  metadata["type"] = name_of(type);
-  const auto layouts = stored_layouts(weights, type, family->int8_scales);
-  ModelFileWriter file(output, FileKind::model, metadata, layouts, model.assets());
-  transcode(weights, layouts, file, progress);
+  describe_type(metadata, type, inputs);
+  const InputPowers guide = inputs.empty() ? guess_inputs(architecture, weights) : inputs;
+  auto stored = choose_storage(weights, type, family->int8_scales, guide, progress);
+  ModelFileWriter file(output, FileKind::model, metadata, layouts_of(stored), model.assets());
+  transcode(weights, stored, guide, file, progress);
   file.commit();
+  return stored;
 }
 
 }  // namespace stapes

@@ -45,3 +45,4 @@ add_subdirectory(text)
 target_link_libraries(stapes_tasks PUBLIC stapes_convert stapes_data stapes_devices stapes_metrics stapes_models)
 set_source_files_properties(training/feature_source.cpp PROPERTIES COMPILE_DEFINITIONS STAPES_VERSION="${PROJECT_VERSION}")
 
+add_subdirectory(quantizing)

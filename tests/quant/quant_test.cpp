@@ -1,8 +1,11 @@
+#include <array>
+#include <cmath>
 #include <numeric>
 
 #include "kernels/half.h"
 #include "quant/cast.h"
 #include "quant/int8.h"
+#include "quant/rounding_error.h"
 #include "tests/support/property.h"
 #include "tests/support/support.h"
 
@@ -60,11 +63,82 @@ TEST(Int8, no_value_moves_by_more_than_half_a_step) {
       const double scale = f16_to_f32(scales[i / group]);
       // The f32 division is off by at most 127 * 2^-24 of a step.
       RC_ASSERT(std::fabs(codes[i] * scale - values[i]) <= 0.50001 * scale);
-      // And the step is no wider than f16 forces it to be.
-      RC_ASSERT(scale <=
-                largest_magnitude(std::span(values).subspan(i / group * group, group)) / 127.0 * 1.001 + 0x1p-24);
+      // Whatever scale was chosen, the value is also within half of the narrowest step that f16 allows.
+      const double plain_step =
+          largest_magnitude(std::span(values).subspan(i / group * group, group)) / 127.0 * 1.001 + 0x1p-24;
+      RC_ASSERT(std::fabs(codes[i] * scale - values[i]) <= 0.50001 * plain_step);
     }
   }));
+}
+
+// The sum of each value's squared error times its column's importance.
+double squared_error(std::span<const float> values, int64_t group, std::span<const float> importance,
+                     std::span<const float> told) {
+  std::vector<int8_t> codes(values.size());
+  std::vector<uint16_t> scales(values.size() / group);
+  quantize_int8(values, group, codes.data(), scales.data(), told);
+  double sum = 0;
+  for (size_t i = 0; i < values.size(); ++i) {
+    const double scale = f16_to_f32(scales[i / group]);
+    const double miss = codes[i] * scale - values[i];
+    EXPECT_LE(std::fabs(miss), 0.50001 * scale);
+    EXPECT_NE(codes[i], -128);
+    sum += importance[i % importance.size()] * miss * miss;
+  }
+  return sum;
+}
+
+TEST(Int8, searching_for_a_scale_beats_the_plain_one) {
+  const std::vector<float> values = random_normal(size_t{32} * 1000, 1);
+  double plain = 0;
+  for (size_t i = 0; i < values.size(); ++i) {
+    const double step = largest_magnitude(std::span(values).subspan(i / 32 * 32, 32)) / 127.0;
+    plain += std::pow(std::remainder(values[i], step), 2);
+  }
+  EXPECT_LT(squared_error(values, 32, std::array{1.0F}, {}), 0.9 * plain);
+}
+
+TEST(Int8, scales_fit_the_columns_that_matter) {
+  const std::vector<float> values = random_normal(size_t{64} * 500, 2);
+  std::vector<float> importance(64, 1e-4F);
+  importance[40] = 1;
+  for (const int group : {32, 64}) {
+    EXPECT_LT(squared_error(values, group, importance, importance),
+              0.25 * squared_error(values, group, importance, {}));
+  }
+}
+
+TEST(Int8, importance_is_safe_at_any_magnitude) {
+  std::vector<float> importance(64, 0);
+  importance[3] = 1;
+  for (int exponent = -140; exponent <= 20; exponent += 4) {
+    const std::vector<float> values = random_normal(256, 3, std::ldexp(1.0F, exponent));
+    EXPECT_TRUE(std::isfinite(squared_error(values, 32, importance, importance))) << exponent;
+  }
+}
+
+double error_by_row(std::span<const float> values, int64_t cols) {
+  RoundingError error({.dtype = DType::i8, .cols = cols, .group = cols}, {});
+  error.add(values.first(cols));
+  error.add(values.subspan(cols));
+  return error.for_any_input();
+}
+
+TEST(RoundingError, a_large_column_cannot_hide_what_it_does_to_the_rest) {
+  constexpr int64_t kCols = 256;
+  std::vector<float> values = random_normal(100 * kCols, 4);
+  // A step is the row's largest value over 127, and errors are uniform within a step. The largest of 256 is near 3.05.
+  const double per_largest = 1 / (127 * std::sqrt(12));
+  EXPECT_NEAR(error_by_row(values, kCols), 3.05 * per_largest, 0.0005);
+  for (size_t i = 7; i < values.size(); i += kCols) values[i] = 100;
+  EXPECT_NEAR(error_by_row(values, kCols), 100 * per_largest, 0.01);
+}
+
+TEST(RoundingError, zeros_have_none) {
+  std::vector<float> values(128);
+  EXPECT_EQ(error_by_row(values, 64), 0);
+  values[70] = 127;
+  EXPECT_EQ(error_by_row(values, 64), 0);
 }
 
 TEST(Int8, zeros_and_the_limit_are_exact) {

@@ -1,0 +1,52 @@
+#include "tasks/quantizing/quantize.h"
+
+#include "convert/choose_storage.h"
+#include "convert/convert.h"
+#include "convert/write_model.h"
+#include "runtime/error.h"
+#include "tasks/quantizing/calibration.h"
+
+namespace stapes {
+namespace {
+
+QuantizeReport write_int8(const QuantizeOptions& options, const InputPowers& inputs, Reporter& reporter) {
+  QuantizeReport report{convert(options.model, options.output, DType::i8, as_convert_progress(reporter), inputs)};
+  report.file_bytes = report.f16_bytes = std::filesystem::file_size(options.output);
+  for (StoredWeight& weight : report.weights) {
+    if (inputs.empty()) weight.output_error.reset();  // it would be for a guess
+    report.f16_bytes += weight.layout.size() * size_of(usual_type(DType::f16, weight.lowest));
+    report.f16_bytes -= weight.bytes();
+  }
+  return report;
+}
+
+void refuse_adapter(const std::string& model) {
+  std::error_code unknown;
+  if (!std::filesystem::is_regular_file(model, unknown) || ModelFile(model).kind() != FileKind::adapter) return;
+  fail(
+      "{}: is an adapter, which stays in f32; quantize its encoder and its decoder, and name them with --encoder and "
+      "--decoder",
+      model);
+}
+
+}  // namespace
+
+QuantizeReport quantize(const Context& context, const QuantizeOptions& options) {
+  if (options.type != DType::i8)
+    fail<UsageError>("quantize writes only int8; for {}, use stapes convert", name_of(options.type));
+  refuse_adapter(options.model);
+  if (options.calibrate.empty()) return write_int8(options, {}, context.reporter);
+
+  std::error_code absent;
+  if (std::filesystem::equivalent(options.calibrate, options.output, absent))
+    fail("{}: is the manifest to calibrate on; choose another output", options.output.string());
+  const Context as_stored{context.backend, context.reporter, std::nullopt, context.threads};
+  const Model original(as_stored, options.model);
+  refuse_int8(original.file());
+  const std::vector<SampleBatch> sample = read_sample(original, options.calibrate, options.manifest);
+  QuantizeReport report = write_int8(options, measure_inputs(original, sample, context.reporter), context.reporter);
+  report.end_to_end = compare_models(original, Model(as_stored, ModelFile(options.output)), sample, context.reporter);
+  return report;
+}
+
+}  // namespace stapes
