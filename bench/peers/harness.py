@@ -1,0 +1,152 @@
+"""What the side-by-side benchmarks share: clips, the stapes side, and taking turns.
+
+The contenders take turns for several rounds, so that a noisy moment costs them alike. Loading is left out on both
+sides: stapes is timed between its lines of output, which also count reading the clip or its cached features.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import time
+import wave
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import torch
+import transformers as hf
+
+ROOT = Path(__file__).resolve().parents[2]
+REFERENCE = ROOT / "tests" / "reference"
+sys.path.insert(0, str(REFERENCE))
+
+RATE = 16000
+TEXT = "a small brown dog runs across the wet grass and jumps over a low fence to catch a ball"
+REPEATS = 4  # in each round, after one that warms up
+PYTORCH_TYPES = {"PyTorch f32": torch.float32, "PyTorch bf16": torch.bfloat16}
+
+Timer = Callable[[], list[float]]
+
+
+def make_parser(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--stapes", default="build/stapes")
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
+    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--random-weights", action="store_true", help="of the true shapes; nothing is downloaded")
+    parser.add_argument("--seconds", type=float, default=5, help="of each clip")
+    parser.add_argument("--tokens", type=int, default=20, help="to decode")
+    parser.add_argument("--batch", type=int, default=16, help="clips in a training step")
+    parser.add_argument("--rounds", type=int, default=3)
+    return parser
+
+
+def start(args: argparse.Namespace, folder: Path) -> None:
+    torch.set_num_threads(args.threads)
+    hf.logging.set_verbosity_error()
+    os.environ["STAPES_CACHE"] = str(folder / "cache")
+    print(f"Median ms (range); {args.device}, {args.threads} threads, PyTorch {torch.__version__}\n")
+    print(f"| Work | stapes | {' | '.join(PYTORCH_TYPES)} | Speed-up |\n|{' --- |' * (len(PYTORCH_TYPES) + 3)}")
+
+
+def save_random(model: hf.PreTrainedModel, folder: Path) -> str:
+    model.save_pretrained(folder)
+    if model.can_generate():
+        hf.AutoTokenizer.from_pretrained(REFERENCE / "models" / "gpt2").save_pretrained(folder)
+    return str(folder)
+
+
+def write_clips(manifest: Path, durations_s: Sequence[float], text: str = TEXT) -> list[torch.Tensor]:
+    """Noise costs what speech does, since the number of tokens is fixed."""
+    rng = np.random.default_rng(0)
+    clips = [(rng.normal(size=int(seconds * RATE)) * 3000).astype("<i2") for seconds in durations_s]
+    names = [f"{manifest.stem}-{index}.wav" for index in range(len(clips))]
+    for name, samples in zip(names, clips, strict=True):
+        with wave.open(str(manifest.parent / name), "wb") as file:
+            file.setparams((1, 2, RATE, 0, "NONE", ""))
+            file.writeframes(samples.tobytes())
+    manifest.write_text("".join(json.dumps({"audio": name, "text": text}) + "\n" for name in names))
+    return [torch.from_numpy((samples - samples.mean()) / samples.std()).float() for samples in clips]
+
+
+class Stapes:
+    """Trains an adapter with these options on the folder's clips.jsonl, and runs it."""
+
+    def __init__(self, args: argparse.Namespace, folder: Path, options: Sequence[object]) -> None:
+        self.args = args
+        self.folder = folder
+        self.options = options
+        self.adapter = folder / "adapter.safetensors"
+
+    def command(self, *arguments: object) -> list[str]:
+        shared = ("--device", self.args.device, "--threads", self.args.threads)
+        return [str(part) for part in (self.args.stapes, *arguments, *shared)]
+
+    def training_step(self, steps: int = REPEATS + 1) -> list[float]:
+        manifest = self.folder / "clips.jsonl"
+        command = self.command(
+            *("train", *self.options, "--train", manifest, "--dev", manifest, "-o", self.adapter, "--force"),
+            *("--steps", steps, "--max-tokens", 1, "--batch", self.args.batch, "--batch-frames", 10**9),
+            *("--dropout", 0, "--adapter-dropout", 0, "--mask", 0),
+        )
+        result = subprocess.run(command, capture_output=True, text=True, check=False)
+        if result.returncode != 0:
+            sys.exit(result.stderr)
+        log = [json.loads(line) for line in (self.folder / "adapter.log.jsonl").read_text().splitlines()]
+        return [after - before for before, after in pairwise(line["seconds"] for line in log if "seconds" in line)]
+
+    def clips_to_text(self, name: str = "clips", count: int = 1, beams: int = 1, repeats: int = REPEATS) -> list[float]:
+        """The time for the first `count` clips that write_clips made under that name, as one batch."""
+        tokens = self.args.tokens
+        clips = [self.folder / f"{name}-{index}.wav" for index in range(count)] * (repeats + 1)
+        command = self.command(
+            *("run", self.adapter, *clips, "--batch", count, "--format", "json"),
+            *("--beams", beams, "--min-tokens", tokens, "--max-tokens", tokens),
+        )
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as process:
+            arrivals = [(time.perf_counter(), json.loads(line)) for line in process.stdout or ()]
+        if [len(result["tokens"]) for _, result in arrivals] != [tokens] * len(clips):
+            sys.exit(f"no text of {tokens} tokens came from {' '.join(command)}")
+        return [after - before for (before, _), (after, _) in pairwise(arrivals[count - 1 :: count])]
+
+
+def time_repeats(work: Callable[[], object], repeats: int = REPEATS) -> list[float]:
+    """The work must end by reading a result, so that a GPU has finished."""
+    ends = []
+    for _ in range(repeats + 1):
+        work()
+        ends.append(time.perf_counter())
+    return [after - before for before, after in pairwise(ends)]
+
+
+def time_training(
+    loss: Callable[[], torch.Tensor], optimizer: torch.optim.Optimizer, dtype: torch.dtype
+) -> list[float]:
+    """The trained weights are f32, and the products autocast."""
+    parameters = optimizer.param_groups[0]["params"]
+
+    def step() -> float:
+        with torch.autocast(parameters[0].device.type, dtype, enabled=dtype != torch.float32):
+            value = loss()
+        value.backward()
+        torch.nn.utils.clip_grad_norm_(parameters, 1.0)
+        optimizer.step()
+        optimizer.zero_grad()
+        return value.item()
+
+    return time_repeats(step)
+
+
+def compare(work: str, timers: Sequence[Timer], rounds: int) -> None:
+    """Prints a row of the table. The first timer is stapes's."""
+    times: list[list[float]] = [[] for _ in timers]
+    for _ in range(rounds):
+        for values, timer in zip(times, timers, strict=True):
+            values.extend(1000 * seconds for seconds in timer())
+    cells = [f"{statistics.median(values):.1f} ({min(values):.1f} to {max(values):.1f})" for values in times]
+    ours, *peers = map(statistics.median, times)
+    print(f"| {work} | {' | '.join(cells)} | {min(peers) / ours:.2f}x |", flush=True)
