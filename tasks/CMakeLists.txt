@@ -46,3 +46,9 @@ target_link_libraries(stapes_tasks PUBLIC stapes_convert stapes_data stapes_devi
 set_source_files_properties(training/feature_source.cpp PROPERTIES COMPILE_DEFINITIONS STAPES_VERSION="${PROJECT_VERSION}")
 
 add_subdirectory(quantizing)
+# The hash also tells ninja and ccache when the embedded file has changed.
+set(style_adapter ${PROJECT_SOURCE_DIR}/adapters/style.safetensors)
+file(SHA256 ${style_adapter} style_hash)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${style_adapter})
+set_source_files_properties(built_in.cpp PROPERTIES
+  COMPILE_DEFINITIONS "STAPES_STYLE_ADAPTER=\"${style_adapter}\";STAPES_STYLE_HASH=\"${style_hash}\"")
