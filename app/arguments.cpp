@@ -19,11 +19,11 @@ constexpr std::array<std::string_view, 3> kBeamStops = {"false", "true", "never"
 // CLI11's own reader takes only a part of TOML, and wants a section for each command.
 class CommandConfig final : public CLI::ConfigBase {
  public:
-  explicit CommandConfig(const CLI::App& app) : app_(app) {}
+  CommandConfig(const CLI::App& app, Arguments& arguments) : app_(app), arguments_(arguments) {}
 
   std::vector<CLI::ConfigItem> from_config(std::istream& input) const override {
     std::vector<CLI::ConfigItem> options;
-    for (const ConfigEntry& entry : read_config(input, app_.get_config_ptr()->results().front())) {
+    for (const ConfigEntry& entry : read_config(input, app_.get_config_ptr()->results().front(), arguments_.configs)) {
       for (const CLI::App* command : app_.get_subcommands()) {
         if (!command->get_option_no_throw("--" + entry.flag)) {
           fail<UsageError>("{}: {} is not an option of stapes {}", entry.where, entry.flag, command->get_name());
@@ -36,6 +36,7 @@ class CommandConfig final : public CLI::ConfigBase {
 
  private:
   const CLI::App& app_;
+  Arguments& arguments_;
 };
 
 // Unlike CLI::Range, it refuses NaN.
@@ -81,8 +82,7 @@ CLI::App& add_command(CLI::App& app, Arguments& a, const std::string& name, cons
 }
 
 void add_model(CLI::App& c, Arguments& a) {
-  c.add_option("MODEL", a.model, "A stapes file, a Hugging Face folder, a hub id, or the built-in style or mel")
-      ->required();
+  c.add_option("MODEL", a.model, "A stapes file, a Hugging Face folder or a hub id")->required();
 }
 
 void add_output(CLI::App& c, Arguments& a, const std::string& help, bool required) {
@@ -109,6 +109,9 @@ void add_base_options(CLI::App& c, Arguments& a) {
 
 void add_manifest_options(CLI::App& c, Arguments& a) {
   c.add_option("--columns", a.columns, "Other headers in a manifest, such as audio=path,text=sentence");
+  c.add_option("--factors", a.factors, "Columns that hold more style factors, such as age,dialect")
+      ->delimiter(',')
+      ->allow_extra_args(false);
   c.add_option("--encoding", a.encoding, "Of a manifest that is not UTF-8");
 }
 
@@ -140,7 +143,8 @@ void add_transcribe_options(CLI::App& c, Arguments& a) {
 void add_bertscore_options(CLI::App& c, BertScoreOptions& b) {
   c.option_defaults()->group("BERTScore");
   c.add_option("--bertscore-model", b.model, "A RoBERTa or BERT")->capture_default_str();
-  c.add_option("--bertscore-layer", b.layer, "Counted from 1 (default: the bert-score package's for that model)");
+  c.add_option("--bertscore-layer", b.layer,
+               "The output of that block (default: the bert-score package's for that model)");
   c.add_flag("--bertscore-rescale", b.rescale, "So that unrelated sentences score 0, by that package's baseline");
   c.add_option("--bertscore-baseline", b.baseline, "Rescale by this score of unrelated sentences")
       ->check(within(-1, 0.9999));
@@ -238,6 +242,7 @@ void add_annotate(CLI::App& app, Arguments& a) {
   c.add_flag("--acoustic-rate", a.annotate.acoustic_rate, "Take the speed from the sound, even with a transcript");
   c.add_option("--guess-gender", a.annotate.gender_adapter,
                "A style adapter, to name the perceived voice where the manifest gives no gender");
+  add_base_options(c, a);
   add_manifest_options(c, a);
 }
 
@@ -246,7 +251,8 @@ void add_probe(CLI::App& app, Arguments& a) {
   c.add_option("ADAPTER", a.model, "A trained adapter, or style")->required();
   c.add_option("--train", a.train.train, "A manifest with audio and factors, to fit the classifiers on")->required();
   add_single_input(c, a, "--test", "A manifest to score them on");
-  c.add_option("--plot", a.output, "An SVG of METEOR against the number of factors right");
+  c.add_option("-o,--plot", a.output, "An SVG of METEOR against the number of factors right");
+  c.add_flag("--force", a.force, "Replace a trained file");
   c.add_option("--l2", a.probe.l2, "The penalty on the classifiers' weights")
       ->check(within(1e-6, 1e9))
       ->capture_default_str();
@@ -279,7 +285,9 @@ void add_import(CLI::App& app, Arguments& a) {
 }
 
 void add_commands(CLI::App& app, Arguments& a) {
-  CLI::App& run = add_command(app, a, "run", "Speech to text: one line for each clip", {"text", "json", "srt", "vtt"});
+  CLI::App& run =
+      add_command(app, a, "run", "Speech to text, a line for each clip. The MODEL style describes the voice",
+                  {"text", "json", "srt", "vtt"});
   add_model(run, a);
   add_inputs(run, a);
   add_transcribe_options(run, a);
@@ -321,6 +329,13 @@ void add_commands(CLI::App& app, Arguments& a) {
   convert.add_option("SOURCE", a.model, "A Hugging Face folder, a hub id or a stapes model file")->required();
   add_output(convert, a, "The model file", /*required=*/true);
 
+  CLI::App& quantize =
+      add_command(app, a, "quantize", "Write a model in int8, and report each tensor's size and error");
+  add_model(quantize, a);
+  add_output(quantize, a, "The model file", /*required=*/true);
+  quantize.add_option("--calibrate", a.calibrate, "A manifest of audio for a speech encoder, and otherwise of text");
+  add_manifest_options(quantize, a);
+
   add_command(app, a, "info", "Describe a model or an adapter, or else this machine's devices")
       .add_option("MODEL", a.model, "A stapes file, a Hugging Face folder or a hub id");
 }
@@ -342,7 +357,7 @@ std::optional<Arguments> parse_arguments(int argc, const char* const* argv) {
                "stapes");
   app.set_version_flag("--version", "stapes " STAPES_VERSION);
   app.set_config("--config", "", "A TOML file of the command's options, with the flags as its keys");
-  app.config_formatter(std::make_shared<CommandConfig>(app));
+  app.config_formatter(std::make_shared<CommandConfig>(app, arguments));
   app.require_subcommand(0, 1);
   add_commands(app, arguments);
   for (CLI::App* command : app.get_subcommands({})) read_integers_as_decimal(*command);
@@ -364,7 +379,7 @@ std::optional<Arguments> parse_arguments(int argc, const char* const* argv) {
   }
   if (app.get_subcommands().empty()) fail<UsageError>("a command is needed\n\n{}", app.help());
   arguments.command = app.get_subcommands().front()->get_name();
-  arguments.config = config_file();
+
   arguments.transcribe.search.seed = arguments.seed;
   arguments.transcribe.batch = arguments.batch;
   return arguments;

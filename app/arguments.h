@@ -15,7 +15,7 @@ struct Arguments {
   std::string model;
   std::vector<std::string> inputs;
   std::string output;
-  std::string config;
+  std::vector<std::filesystem::path> configs;  // the one named, and those that it extends
 
   DeviceOptions device;
   std::string type;
@@ -27,10 +27,12 @@ struct Arguments {
 
   std::string columns;
   std::string encoding;
+  std::vector<std::string> factors;
   TranscribeOptions transcribe;  // its bases and search also serve train and generate
   std::string prompt;
   bool chat = false;
   std::string layer;
+  std::string calibrate;
   std::vector<std::string> metrics = {"wer", "cer", "bleu"};
   std::string normalize = "basic";
   BertScoreOptions bertscore;

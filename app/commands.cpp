@@ -19,6 +19,7 @@
 #include "tasks/evaluate.h"
 #include "tasks/generate.h"
 #include "tasks/outputs.h"
+#include "tasks/quantizing/quantize.h"
 #include "tasks/subtitles.h"
 #include "tasks/training/train.h"
 
@@ -61,7 +62,7 @@ class Commands {
   }
 
   void eval() {
-    const std::vector<Row> rows = read_manifest(a_.inputs.front(), reference_options({Key::audio}));
+    const std::vector<Row> rows = read_references({Key::audio});
     claim_output(rows);
     const Evaluator evaluator = make_evaluator(rows);
     std::vector<std::string> texts;
@@ -70,11 +71,12 @@ class Commands {
   }
 
   void score() {
-    const std::vector<Row> references = read_manifest(a_.inputs.front(), reference_options({}));
+    const std::vector<Row> references = read_references({});
     ManifestOptions options = manifest_options({Key::text});
     // --columns and --encoding describe the corpus; hypotheses have their text under "text", as run -o writes it.
     options.columns.erase(Key::text);
     options.encoding.clear();
+    options.factor_columns.clear();
     options.allow_blank_text = true;
     const std::vector<std::string> texts = match_by_id(read_manifest(a_.model, options), references, terminal_);
     terminal_.print(make_evaluator(references).score_as_json(texts) + '\n');
@@ -83,7 +85,7 @@ class Commands {
   void train() {
     TrainOptions options = a_.train;
     options.output = a_.output;
-    options.config = a_.config;
+    options.configs = a_.configs;
     options.resume = a_.resume;
     options.force = a_.force;
     options.seed = a_.seed;
@@ -105,7 +107,7 @@ class Commands {
   }
 
   void rephrase() {
-    const std::vector<Row> rows = read_manifest(a_.inputs.front(), manifest_options({Key::text}));
+    const std::vector<Row> rows = read_with_failed_rows({Key::text});
     claim_output(rows);
     RephraseOptions options = a_.rephrase;
     options.output = {a_.output, a_.resume};
@@ -154,6 +156,12 @@ class Commands {
     stapes::convert(a_.model, a_.output, type().value_or(DType::f16), as_convert_progress(terminal_));
   }
 
+  void quantize() {
+    claim_output({});
+    const QuantizeOptions options{a_.model, a_.output, type().value_or(DType::i8), a_.calibrate, manifest_options({})};
+    terminal_.print(describe(stapes::quantize(context(), options), wants_json()));
+  }
+
   void info() {
     terminal_.print(a_.model.empty() ? describe_devices(wants_json())
                                      : describe(open_runnable(a_.model, type(), terminal_), wants_json()));
@@ -171,21 +179,33 @@ class Commands {
   }
 
   ManifestOptions manifest_options(std::vector<Key> required) const {
-    return {.required = std::move(required), .columns = parse_columns(a_.columns), .encoding = a_.encoding};
+    return {.required = std::move(required),
+            .columns = parse_columns(a_.columns),
+            .factor_columns = a_.factors,
+            .encoding = a_.encoding};
   }
 
-  ManifestOptions reference_options(std::vector<Key> required) const {
+  std::vector<Row> read_with_failed_rows(std::vector<Key> required) const {
+    ManifestOptions options = manifest_options(std::move(required));
+    options.allow_failed = true;
+    return read_manifest(a_.inputs.front(), options);
+  }
+
+  std::vector<Row> read_references(std::vector<Key> required) const {
     if (needs_reference_text(a_.metrics)) required.push_back(Key::text);
-    return manifest_options(std::move(required));
+    std::vector<Row> rows = read_with_failed_rows(std::move(required));
+    if (const std::string note = drop_failed_rows(rows); !note.empty()) terminal_.note(note);
+    return rows;
   }
 
   void claim_output(std::span<const Row> rows) const {
     if (a_.output.empty()) return;
-    OutputRules rules{.inputs = {a_.model, a_.config, a_.transcribe.encoder, a_.transcribe.decoder, a_.train.train,
-                                 a_.annotate.edges, a_.annotate.gender_adapter, a_.bertscore.model},
+    OutputRules rules{.inputs = {a_.model, a_.transcribe.encoder, a_.transcribe.decoder, a_.train.train,
+                                 a_.annotate.edges, a_.annotate.gender_adapter, a_.bertscore.model, a_.calibrate},
                       .replaces_trained = a_.force,
-                      .replaces_model = a_.command == "convert"};
+                      .replaces_model = a_.command == "convert" || a_.command == "quantize"};
     rules.inputs.insert(rules.inputs.end(), a_.inputs.begin(), a_.inputs.end());
+    rules.inputs.insert(rules.inputs.end(), a_.configs.begin(), a_.configs.end());
     rules.add_audio_of(rows);
     stapes::claim_output(a_.output, rules);
   }
@@ -227,9 +247,9 @@ bool run_command(const Arguments& arguments, Terminal& terminal) {
   const std::map<std::string_view, void (Commands::*)()> by_name = {
       {"run", &Commands::run},           {"eval", &Commands::eval},         {"score", &Commands::score},
       {"train", &Commands::train},       {"embed", &Commands::embed},       {"generate", &Commands::generate},
-      {"tokenize", &Commands::tokenize}, {"convert", &Commands::convert},   {"info", &Commands::info},
-      {"annotate", &Commands::annotate}, {"rephrase", &Commands::rephrase}, {"probe", &Commands::probe},
-      {"import", &Commands::import}};
+      {"tokenize", &Commands::tokenize}, {"convert", &Commands::convert},   {"quantize", &Commands::quantize},
+      {"info", &Commands::info},         {"annotate", &Commands::annotate}, {"rephrase", &Commands::rephrase},
+      {"probe", &Commands::probe},       {"import", &Commands::import}};
   Commands commands(arguments, terminal);
   (commands.*by_name.at(arguments.command))();
   return commands.all_succeeded();

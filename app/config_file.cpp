@@ -3,7 +3,6 @@
 #include <toml++/toml.h>
 
 #include <algorithm>
-#include <filesystem>
 
 #include "runtime/error.h"
 #include "runtime/files/file.h"
@@ -43,18 +42,21 @@ std::vector<ConfigEntry> parse_entries(const std::string& text, const std::strin
 
 }  // namespace
 
-std::vector<ConfigEntry> read_config(std::istream& text, const std::string& file) {
-  constexpr int kLongestChain = 16;
+std::vector<ConfigEntry> read_config(std::istream& text, const std::string& file,
+                                     std::vector<std::filesystem::path>& files_read) {
+  constexpr size_t kLongestChain = 16;
   std::vector<ConfigEntry> entries = parse_entries({std::istreambuf_iterator<char>(text), {}}, file);
-  std::filesystem::path latest = file;
-  for (int chain = 0;; ++chain) {
+  files_read = {file};
+  while (true) {
     const auto found = std::ranges::find(entries, "extends", &ConfigEntry::flag);
     if (found == entries.end()) return entries;
     const ConfigEntry link = *found;
     entries.erase(found);
     if (link.values.size() != 1) fail<UsageError>("{}: extends names one file", link.where);
-    if (chain == kLongestChain) fail<UsageError>("{}: these files extend one another in a circle", link.where);
-    latest = latest.parent_path() / link.values.front();
+    if (files_read.size() > kLongestChain)
+      fail<UsageError>("{}: these files extend one another in a circle", link.where);
+    const std::filesystem::path& latest =
+        files_read.emplace_back(files_read.back().parent_path() / link.values.front());
     for (ConfigEntry& entry : parse_entries(blaming(link.where, [&] { return read_file(latest); }), latest)) {
       if (std::ranges::count(entries, entry.flag, &ConfigEntry::flag) == 0) entries.push_back(std::move(entry));
     }

@@ -105,7 +105,26 @@ void check_chosen_columns(std::span<const Row> rows, const std::string& name, co
   }
 }
 
+void add_factor_columns(std::span<Row> rows, const std::string& name, std::span<const std::string> chosen) {
+  for (const std::string& column : chosen) {
+    bool is_found = false;
+    for (Row& row : rows) {
+      const auto cell = row.columns().extract(fold_column_name(column));
+      if (cell) row.factors.emplace_back(column, cell.mapped());
+      is_found = is_found || cell;
+    }
+    if (!is_found) fail("{}: has no column '{}', which --factors names", name, column);
+  }
+}
+
 }  // namespace
+
+std::string drop_failed_rows(std::vector<Row>& rows) {
+  const std::string file = *rows.front().origin.file;
+  const size_t failed = std::erase_if(rows, [](const Row& row) { return row.has_failed; });
+  if (rows.empty()) fail("{}: every row has an error in place of its text", file);
+  return failed == 0 ? "" : fmt::format("{}: rows with an error in place of a text are left out: {}", file, failed);
+}
 
 std::string Row::where() const { return origin.file ? fmt::format("{}:{}", *origin.file, origin.line) : audio; }
 
@@ -188,6 +207,7 @@ std::vector<Row> read_manifest(const fs::path& path, const ManifestOptions& opti
   bad_rows.report(*name);
   if (rows.empty()) fail("{}: has a header but no rows", *name);
   check_chosen_columns(rows, *name, options.columns);
+  add_factor_columns(rows, *name, options.factor_columns);
   return rows;
 }
 

@@ -30,6 +30,7 @@ struct Row {
   Factors factors;
   double offset_s = 0;
   std::optional<double> duration_s;
+  bool has_failed = false;  // See ManifestOptions::allow_failed.
 
   // "train.jsonl:12", or the audio path of a row that came from no manifest.
   std::string where() const;
@@ -62,9 +63,10 @@ ColumnNames parse_columns(std::string_view mapping);
 struct ManifestOptions {
   std::vector<Key> required;
   ColumnNames columns;
-  std::string encoding;           // A name that iconv knows; UTF-8 if empty.
-  bool allow_blank_text = false;  // Whether "" will do for a required text, as it does for a hypothesis.
-  bool check_files = false;       // Whether a required audio or image file that is absent makes its row bad.
+  std::vector<std::string> factor_columns;  // Columns to add to each row's factors.
+  std::string encoding;                     // A name that iconv knows; UTF-8 if empty.
+  bool allow_blank_text = false;            // Whether "" will do for a required text, as it does for a hypothesis.
+  bool check_files = false;                 // Whether a required audio or image file that is absent makes its row bad.
   bool allow_failed =
       false;  // Whether a row with an `error` and a blank text, as annotate leaves, passes with no text.
 };
@@ -81,6 +83,9 @@ bool is_manifest(const std::filesystem::path& path);
 // Reads a file, a FIFO or, for "-", standard input. Returns at least one row, or throws one Error that lists the bad
 // rows with file, line and cause.
 std::vector<Row> read_manifest(const std::filesystem::path& path, const ManifestOptions& options = {});
+
+// Removes the rows that allow_failed let through, and says how many in a note for the user; empty if there were none.
+std::string drop_failed_rows(std::vector<Row>& rows);
 
 // Writes CSV or TSV if the extension says so, and otherwise JSON Lines. The file appears whole or not at all.
 void write_manifest(const std::filesystem::path& path, std::span<const Row> rows);

@@ -99,6 +99,7 @@ Row RowParser::parse(std::string_view object) {
   if (options_->allow_failed && columns["error"].get(failure) == simdjson::SUCCESS && !failure.empty() &&
       std::ranges::all_of(row.text, &std::string::empty)) {
     row.text.clear();
+    row.has_failed = true;
     return row;
   }
   for (const Key key : options_->required) require(row, key, columns);

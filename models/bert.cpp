@@ -11,15 +11,9 @@ Bert::Bert(const Config& config) : token_types_(config.size("type_vocab_size", 2
   config.expect("add_cross_attention", "false");
 
   const bool is_roberta = config.text("model_type", "") == "roberta";
-  layers = config.integer("num_hidden_layers", 12, 1, Config::kMaxLayers);
-  width = config.size("hidden_size", 768);
-  transformer = {.layers = layers,
-                 .width = width,
-                 .feed_forward_width = config.size("intermediate_size", 3072),
-                 .attention = config.heads("num_attention_heads", 12, width),
-                 .activation = config.activation("hidden_act", "gelu"),
-                 .norm_epsilon = config.number("layer_norm_eps", 1e-12F),
-                 .pre_norm = false};
+  transformer = read_bert_style_blocks(config, 1e-12F);
+  layers = transformer.layers;
+  width = transformer.width;
   vocabulary = config.size("vocab_size", is_roberta ? 50265 : 30522);
   if (is_roberta) first_position_ = config.integer("pad_token_id", 1, 0, Config::kMaxSize) + 1;
   max_positions = config.size("max_position_embeddings", 512) - first_position_;

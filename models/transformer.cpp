@@ -24,6 +24,17 @@ Value distance_gates(const Module& attention, const AttentionShape& shape, Value
 
 }  // namespace
 
+TransformerConfig read_bert_style_blocks(const Config& config, float default_epsilon) {
+  const int width = config.size("hidden_size", 768);
+  return {.layers = config.integer("num_hidden_layers", 12, 1, Config::kMaxLayers),
+          .width = width,
+          .feed_forward_width = config.size("intermediate_size", 3072),
+          .attention = config.heads("num_attention_heads", 12, width),
+          .activation = config.activation("hidden_act", "gelu"),
+          .norm_epsilon = config.number("layer_norm_eps", default_epsilon),
+          .pre_norm = false};
+}
+
 Value transformer_block(const Module& model, const TransformerConfig& config, int layer, Value x,
                         const BlockHooks& hooks, const RelativePositions& relative) {
   Graph& g = model.graph();

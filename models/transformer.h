@@ -1,6 +1,7 @@
 // The one transformer block, for encoders and decoders.
 #pragma once
 
+#include "models/config.h"
 #include "models/module.h"
 
 namespace stapes {
@@ -20,6 +21,9 @@ struct TransformerConfig {
   bool attention_bias = true;
   bool feed_forward_bias = true;
 };
+
+// Post-norm blocks, from the keys and defaults that many configs take over from BERT's.
+TransformerConfig read_bert_style_blocks(const Config& config, float default_epsilon);
 
 // What a task changes in a stack of blocks. Each hook is optional.
 struct BlockHooks {

@@ -37,15 +37,10 @@ Wav2Vec2::Wav2Vec2(const Config& config)
       fail("the config's conv_stride puts over {} samples in a frame", Config::kMaxSize);
   }
 
-  layers = config.integer("num_hidden_layers", 12, 1, Config::kMaxLayers);
-  width = config.size("hidden_size", 768);
-  transformer = {.layers = layers,
-                 .width = width,
-                 .feed_forward_width = config.size("intermediate_size", 3072),
-                 .attention = config.heads("num_attention_heads", 12, width),
-                 .activation = config.activation("hidden_act", "gelu"),
-                 .norm_epsilon = config.number("layer_norm_eps", 1e-5F),
-                 .pre_norm = config.flag("do_stable_layer_norm", false)};
+  transformer = read_bert_style_blocks(config, 1e-5F);
+  transformer.pre_norm = config.flag("do_stable_layer_norm", false);
+  layers = transformer.layers;
+  width = transformer.width;
   if (config.text("model_type", "") == "wavlm") distances_.emplace(config, transformer.attention.heads);
   if (config.has_architecture_ending_in("ForCTC")) ctc_vocabulary = config.size("vocab_size", 32);
 }

@@ -52,7 +52,7 @@ BaseReference BaseReference::to(const ModelFile& base) {
 }
 
 AdapterInfo AdapterInfo::read(const ModelFile& file) {
-  return blaming(file.path().string(), [&] {
+  return blaming(display_name(file), [&] {
     if (file.kind() != FileKind::adapter)
       fail("it is a stapes {}, but an adapter is needed here", name_of(file.kind()));
     const json stored = file.json("config");

@@ -20,7 +20,7 @@ inline uint64_t seed_from(const std::string& hash) { return std::stoull(hash.sub
 
 class ClipReader {
  public:
-  // An encoder takes a clip whole, and its first layer alone needs 13 MB for each second.
+  // An encoder takes a clip whole, and its first layer alone needs up to 13 MB for each second.
   static constexpr double kMaxSeconds = 300;
 
   // Only the first crop_s seconds of each clip are read, if that is given.

@@ -1,11 +1,13 @@
 #include "tasks/evaluate.h"
 
 #include <algorithm>
+#include <set>
 #include <unordered_map>
 
 #include "data/text.h"
 #include "runtime/error.h"
 #include "tasks/metrics/wordnet.h"
+#include "tasks/style/factor_accuracy.h"
 
 namespace stapes {
 namespace {
@@ -68,8 +70,8 @@ Evaluator::Evaluator(EvaluateOptions options, std::span<const Row> references, R
     }
   }
   if (has(options_.metrics, kFactors)) {
-    known_factors_ = factor_values(references);
-    for (const Row& row : references) true_factors_.push_back(factors_of(row, known_factors_));
+    known_factors_ = factor_values(references, &reporter);
+    true_factors_ = true_factors(references, known_factors_);
     if (std::ranges::all_of(true_factors_, &Factors::empty)) {
       fail("{}: neither this row nor any other has factors, or a text that names some", references.front().where());
     }
@@ -93,29 +95,11 @@ double Evaluator::bertscore(std::span<const std::string> hypotheses) const {
   return total / static_cast<double>(references_.size());
 }
 
-std::string Evaluator::factor_accuracies(std::span<const std::string> hypotheses) const {
-  struct Tally {
-    double right = 0, rows = 0;
-  };
-  std::map<std::string, Tally> tallies;
-  Factors names;
-  for (size_t i = 0; i < hypotheses.size(); ++i) {
-    const Factors named = read_factors(hypotheses[i], known_factors_);
-    for (const auto& [name, value] : true_factors_[i]) {
-      Tally& tally = tallies[name];
-      if (tally.rows++ == 0) names.emplace_back(name, "");
-      if (value_of(named, name) == value) ++tally.right;
-    }
-  }
-  sort_factors(names);
+std::string Evaluator::factors_as_json(std::span<const std::string> hypotheses) const {
   std::string members;
-  double total = 0;
-  for (const auto& [name, unused] : names) {
-    const double accuracy = 100 * tallies[name].right / tallies[name].rows;
+  for (const auto& [name, accuracy] : factor_accuracies(hypotheses, true_factors_, known_factors_)) {
     add_member(members, name, in_percent(accuracy));
-    total += accuracy;
   }
-  add_member(members, "mean", in_percent(total / static_cast<double>(names.size())));
   return "{" + members + "}";
 }
 
@@ -128,11 +112,13 @@ std::string Evaluator::score_as_json(std::span<const std::string> hypotheses) co
   const std::vector<Score> scores = score(plain_metrics, hypotheses, texts, {options_.normalization});
 
   std::string members;
+  std::set<std::string_view> printed;
   for (const std::string& name : options_.metrics) {
+    if (!printed.insert(name).second) continue;
     if (name == kBertScore) {
       add_member(members, name, as_fraction(bertscore(hypotheses)));
     } else if (name == kFactors) {
-      add_member(members, name, factor_accuracies(hypotheses));
+      add_member(members, name, factors_as_json(hypotheses));
     } else {
       const double value = std::ranges::find(scores, name, &Score::metric)->value;
       add_member(members, name, name == "meteor" || name == "distinct1" ? as_fraction(value) : in_percent(value));

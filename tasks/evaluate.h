@@ -33,7 +33,7 @@ class Evaluator {
 
  private:
   double bertscore(std::span<const std::string> hypotheses) const;
-  std::string factor_accuracies(std::span<const std::string> hypotheses) const;
+  std::string factors_as_json(std::span<const std::string> hypotheses) const;
 
   EvaluateOptions options_;
   std::span<const Row> references_;

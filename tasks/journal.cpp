@@ -97,6 +97,10 @@ Journal::Journal(const ManifestOutput& output, const std::string& fingerprint, c
 
 Journal::~Journal() = default;
 
+bool Journal::is_stamp(std::string_view run) {
+  return run.find_first_not_of("0123456789abcdef") == kStampDigits && run[kStampDigits] == '-';
+}
+
 bool Journal::has(const Row& row) const {
   const auto found = state_->finished.find(row.id);
   if (found == state_->finished.end()) return false;

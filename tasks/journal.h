@@ -42,6 +42,9 @@ class Journal {
   // Writes the manifest, and removes the journal.
   void commit(std::span<const Row> rows);
 
+  // Whether a "run" column is one that a journal wrote, and not a user's own.
+  static bool is_stamp(std::string_view run);
+
   // A column that is no text. CSV holds every cell as a string, with nothing for null.
   static Json cell(const Json& columns, const char* name);
 

@@ -1,19 +1,10 @@
 #include "tasks/outputs.h"
 
 #include "runtime/error.h"
-#include "runtime/files/model_file.h"
 
 namespace stapes {
 namespace fs = std::filesystem;
 namespace {
-
-std::optional<FileKind> stapes_kind(const fs::path& file) {
-  try {
-    return ModelFile(file).kind();
-  } catch (const Error&) {
-    return std::nullopt;
-  }
-}
 
 void require_replaceable(const fs::path& output, const OutputRules& rules) {
   const std::string name = output.string();
@@ -37,6 +28,14 @@ void require_replaceable(const fs::path& output, const OutputRules& rules) {
 
 }  // namespace
 
+std::optional<FileKind> stapes_kind(const fs::path& file) {
+  try {
+    return ModelFile(file).kind();
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
 void OutputRules::add_audio_of(std::span<const Row> rows) {
   for (const Row& row : rows) inputs.emplace_back(row.audio);
 }
@@ -45,6 +44,13 @@ void claim_output(const fs::path& output, const OutputRules& rules) {
   if (output == "-" || !output.has_filename()) fail<UsageError>("-o is \"{}\", but names a file", output.string());
   std::error_code absent;
   if (fs::exists(output, absent)) require_replaceable(output, rules);
+  for (const fs::path& input :
+       fs::exists(output.string() + ".partial", absent) ? rules.inputs : std::vector<fs::path>()) {
+    if (fs::equivalent(output.string() + ".partial", input, absent)) {
+      fail("{}: it is an input, and also where the unfinished {} would go; choose another -o", input.string(),
+           output.string());
+    }
+  }
   if (output.has_parent_path()) make_folders(output.parent_path());
   const AtomicFile trial(output);
 }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "data/manifest.h"
+#include "runtime/files/model_file.h"
 
 namespace stapes {
 
@@ -15,6 +16,9 @@ struct OutputRules {
 
   void add_audio_of(std::span<const Row> rows);
 };
+
+// Nothing if it is not a stapes file.
+std::optional<FileKind> stapes_kind(const std::filesystem::path& file);
 
 // Fails unless a file may and can be written there. Creates the folders above it.
 void claim_output(const std::filesystem::path& output, const OutputRules& rules);

@@ -37,6 +37,7 @@ struct AdapterShape {
   int stack_width = 512;
 
   int states() const { return mix_layers ? encoder_layer + 1 : 1; }
+  int32_t pooled(int32_t frames) const { return (frames + pool - 1) / pool; }
   int feature_width() const { return states() * encoder_width; }
 
   bool operator==(const AdapterShape&) const = default;

@@ -47,7 +47,9 @@ std::vector<Row> read_captions(const fs::path& csv) {
   // Before the rows are read, since Real_test.csv has stray quotation marks that would hide the real trouble.
   const MappedFile file(csv);
   std::string_view text = file.bytes();
-  if (take_line(text).find("item_name") == std::string_view::npos) {
+  const std::string_view header = take_line(text);
+  const bool is_utf16 = header.find('\0') != std::string_view::npos;
+  if (!is_utf16 && header.find("item_name") == std::string_view::npos) {
     fail(
         "{}: has no item_name column, so its rows cannot be matched with audio. Real_test.csv was published without "
         "ids; give Real_training.csv, which holds all three splits",
@@ -108,8 +110,9 @@ size_t import_promptspeech(const fs::path& csv, const fs::path& libritts, const 
   for (size_t split = 0; split < kSplits.size(); ++split) claim_output(manifest(split), {.inputs = {csv}});
   for (size_t split = 0; split < kSplits.size(); ++split) {
     if (splits[split].empty()) {
-      reporter.note(
-          fmt::format("{}: not written, as no clip is in a {}-* subset", manifest(split).string(), kSplits[split]));
+      reporter.note(fmt::format("{}: not written, as no clip is in a {}-* subset{}", manifest(split).string(),
+                                kSplits[split],
+                                fs::exists(manifest(split)) ? "; the file there is from an earlier import" : ""));
       continue;
     }
     number_repeated_ids(splits[split]);

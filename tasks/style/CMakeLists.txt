@@ -3,6 +3,7 @@ target_sources(stapes_tasks PRIVATE
   bin_edges.cpp
   caption_words.cpp
   captions.cpp
+  factor_accuracy.cpp
   factors.cpp
   linear_classifier.cpp
   probe.cpp

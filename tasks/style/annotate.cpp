@@ -7,6 +7,7 @@
 
 #include "data/audio.h"
 #include "data/manifest_keys.h"
+#include "data/text.h"
 #include "kernels/cpu/thread_pool.h"
 #include "runtime/error.h"
 #include "runtime/files/hasher.h"
@@ -25,7 +26,8 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 constexpr int kSampleRate = 16000;
-constexpr size_t kClipsPerThread = 32;  // between two writes to the journal
+constexpr double kShortestSpeechS = 0.1;  // less than any syllable
+constexpr size_t kClipsPerThread = 32;    // between two writes to the journal
 constexpr std::array kHeard = {"loudness_db", "pitch_hz", "acoustic_syllables_per_s", "speech_s"};
 constexpr const char* kPerceivedGender = "perceived_gender";
 // Text and sound differ by more than this only if the text is not what was said. A word or two may, all the same.
@@ -48,6 +50,7 @@ Json listen(const Row& row) {
     heard["loudness_db"] = rounded(prosody.loudness_db);
     if (prosody.loudness_db <= kSilenceDb) fail("{}: the clip is silent", row.audio);
     if (!prosody.pitch_hz) fail("{}: the clip has no voiced speech to measure", row.audio);
+    if (prosody.speech_s < kShortestSpeechS) fail("{}: the clip has under {} s of speech", row.audio, kShortestSpeechS);
     heard["pitch_hz"] = rounded(*prosody.pitch_hz);
     heard["acoustic_syllables_per_s"] = rounded(*prosody.syllables_per_s);
     heard["speech_s"] = rounded(prosody.speech_s);
@@ -168,10 +171,20 @@ Json results_of(const Row& row, Annotation annotation, const std::string& transc
   return results;
 }
 
-// A column of the input that would be lost becomes "input_<name>". An annotated manifest has been through this already.
+// A column of the input that would be lost becomes "input_<name>". An annotated manifest has been through this already,
+// so of its columns only texts that were edited or rephrased since are kept.
 void add_results(Row& row, const Json& results) {
   const Json input = Json::parse(row.origin.columns.empty() ? "{}" : row.origin.columns);
-  const bool is_annotated = input.contains(kTextSource) && input[kTextSource] == "generated";
+  std::map<std::string, std::string> cells = row.columns();
+  const bool is_annotated = cells[kTextSource] == "generated";
+  const bool factors_are_guessed = cells["factors_source"] == "text";
+  if (factors_are_guessed) row.set("factors_source", "");
+  if (!cells["rephrasings"].empty()) row.set_json("rephrasings", "[]");
+  const Json& text = results["text"];
+  if (is_annotated && !row.text.empty() && !row.text.front().empty() &&
+      Json(row.text) != (text.is_array() ? text : Json::array({text}))) {
+    row.set("input_text", row.text);
+  }
   const auto is_kept = [&](const auto& factor) { return results["factors"].value(factor.first, "") == factor.second; };
   for (const auto& [name, value] : results.items()) row.set_json(name, to_text(value));
   for (const auto& [written, value] : input.items()) {
@@ -179,10 +192,19 @@ void add_results(Row& row, const Json& results) {
     if (name == "error" && !results.contains(name)) row.set(name, "");
     const bool is_blank = value.is_null() || (value.is_string() && value.get<std::string>().empty());
     if (is_annotated || is_blank || (!results.contains(name) && name != "error")) continue;
-    const bool survives = name == "factors" ? std::ranges::all_of(row.factors, is_kept)
+    const bool survives = name == "factors" ? factors_are_guessed || std::ranges::all_of(row.factors, is_kept)
                                             : value == results.value(name == "text" ? "transcript" : name, Json());
     if (!survives) row.set_json("input_" + name, to_text(value));
   }
+}
+
+// Users may edit edges, so those that are replaced are shown once more.
+void save_edges(const BinEdges& edges, const std::filesystem::path& path, Reporter& reporter) {
+  if (std::filesystem::exists(path) && read_file(path) != edges.to_json()) {
+    reporter.note(fmt::format("{}: replacing these edges, which --edges would have kept:\n{}", path.string(),
+                              trim(read_file(path))));
+  }
+  write_file(path, edges.to_json());
 }
 
 }  // namespace
@@ -213,7 +235,7 @@ size_t annotate(const Context& context, std::span<const Row> rows, const Annotat
   Journal journal(options.output, settings.hex(), recover);
   const size_t failures = listen_to_all(context, rows, options, guesser.get(), journal);
 
-  const FactorValues known = factor_values(rows);
+  const FactorValues known = factor_values(rows, &context.reporter);
   const std::vector<std::string> transcripts = transcripts_of(rows);
   std::vector<Annotation> annotations;
   std::vector<Measurement> measurements;
@@ -223,7 +245,7 @@ size_t annotate(const Context& context, std::span<const Row> rows, const Annotat
     if (annotations.back().measurement) measurements.push_back(*annotations.back().measurement);
   }
   if (!edges) edges.emplace(measurements, context.reporter);
-  write_file(edges_path(options.output.path), edges->to_json());
+  save_edges(*edges, edges_path(options.output.path), context.reporter);
 
   std::vector<Row> annotated(rows.begin(), rows.end());
   for (size_t i = 0; i < rows.size(); ++i) {

@@ -1,10 +1,14 @@
 #include "tasks/style/factors.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
 #include "data/manifest_keys.h"
 #include "data/table.h"
 #include "data/text.h"
+#include "tasks/style/transcripts.h"
 
 namespace stapes {
 namespace {
@@ -75,6 +79,20 @@ std::optional<std::string> known_value(const FactorValues& known, const std::str
   return std::string(value);
 }
 
+// In the output of a style adapter, `factors` is only the adapter's guess, and those of its input have moved.
+Factors given_factors(const Row& row, std::map<std::string, std::string>& columns) {
+  Factors given;
+  if (columns["factors_source"] != "text") {
+    given = row.factors;
+  } else if (const auto moved = nlohmann::json::parse(columns["input_factors"], nullptr, false); moved.is_object()) {
+    for (const auto& [name, value] : moved.items()) {
+      given.emplace_back(name, value.is_string() ? value.get<std::string>() : value.dump());
+    }
+  }
+  for (const char* name : {"emotion", "intensity", "accent"}) given.emplace_back(name, columns[name]);
+  return given;
+}
+
 }  // namespace
 
 std::optional<std::string> value_of(const Factors& factors, std::string_view name) {
@@ -93,7 +111,8 @@ Factors stated_factors(const Row& row, const FactorValues& known) {
   const auto add = [&](const std::string& name, const std::optional<std::string>& value) {
     if (value && !value_of(factors, name)) factors.emplace_back(name, *value);
   };
-  for (const auto& [written, cell] : row.factors) {
+  std::map<std::string, std::string> columns = row.columns();
+  for (const auto& [written, cell] : given_factors(row, columns)) {
     const std::string folded = fold_column_name(written);
     const std::string_view value = trim(cell);
     if (folded.empty() || is_blank(value) || lists("transcript transcription text sentence", folded)) continue;
@@ -103,13 +122,9 @@ Factors stated_factors(const Row& row, const FactorValues& known) {
     if (spellings && parse_number(value)) continue;
     add(name, known.empty() ? std::optional(std::string(value)) : known_value(known, name, value));
   }
-  // In the output of a run, the other columns describe the reference, and not the text.
-  const std::map<std::string, std::string> columns = row.columns();
-  if (const auto source = columns.find("factors_source"); source == columns.end() || source->second != "text") {
-    for (const auto& [name, value] : columns) {
-      if (const Spellings* spellings = spellings_of(name))
-        add(first_word(spellings->names), usual_value(*spellings, value));
-    }
+  for (const auto& [name, value] : columns) {
+    if (const Spellings* spellings = spellings_of(name))
+      add(first_word(spellings->names), usual_value(*spellings, value));
   }
   sort_factors(factors);
   return factors;
@@ -117,7 +132,7 @@ Factors stated_factors(const Row& row, const FactorValues& known) {
 
 Factors factors_of(const Row& row, const FactorValues& known) {
   Factors factors = stated_factors(row, known);
-  if (!factors.empty()) return factors;
+
   for (const std::string& text : row.text) {
     for (auto& factor : read_factors(text, known)) {
       if (!value_of(factors, factor.first)) factors.push_back(std::move(factor));
@@ -127,15 +142,27 @@ Factors factors_of(const Row& row, const FactorValues& known) {
   return factors;
 }
 
-FactorValues factor_values(std::span<const Row> rows) {
+std::vector<Factors> true_factors(std::span<const Row> rows, const FactorValues& known) {
+  const std::vector<bool> is_captioned = are_captioned(rows);
+  std::vector<Factors> truths;
+  truths.reserve(rows.size());
+  for (const Row& row : rows) truths.push_back(stated_factors(row, known));
+
+  for (size_t i = 0; i < rows.size(); ++i) {
+    if (is_captioned[i] || truths[i].empty()) truths[i] = factors_of(rows[i], known);
+  }
+  return truths;
+}
+
+FactorValues factor_values(std::span<const Row> rows, Reporter* reporter) {
   struct Seen {
     std::map<std::string, std::string> spellings;  // the first of each, by its folded form
     size_t rows = 0;
     bool are_classes = true;
   };
   std::map<std::string, Seen> factors;
-  for (const Row& row : rows) {
-    for (const auto& [name, value] : factors_of(row)) {
+  for (const Factors& truth : true_factors(rows)) {
+    for (const auto& [name, value] : truth) {
       Seen& seen = factors[name];
       if (!is_class(value)) {
         seen.are_classes = seen.are_classes && spellings_of(name) != nullptr;
@@ -148,7 +175,12 @@ FactorValues factor_values(std::span<const Row> rows) {
   FactorValues values;
   for (const auto& [name, seen] : factors) {
     const bool names_each_row = seen.rows >= 10 && seen.spellings.size() == seen.rows;
-    if (!seen.are_classes || seen.rows == 0 || seen.spellings.size() > kMaxClasses || names_each_row) continue;
+    if (!seen.are_classes || seen.rows == 0 || seen.spellings.size() > kMaxClasses || names_each_row) {
+      if (reporter)
+        reporter->note(fmt::format("{} is not used as a factor: it is not at most {} short classes that rows share",
+                                   name, kMaxClasses));
+      continue;
+    }
     for (const auto& [folded, spelling] : seen.spellings) values[name].push_back(spelling);
     std::ranges::sort(values[name]);
   }

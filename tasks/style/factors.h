@@ -2,6 +2,7 @@
 #pragma once
 
 #include "data/manifest.h"
+#include "tasks/reporter.h"
 
 namespace stapes {
 
@@ -20,11 +21,16 @@ void sort_factors(Factors& factors);
 // If `known` is given, factors outside it are left out, but for the usual values of the voice factors.
 Factors stated_factors(const Row& row, const FactorValues& known = {});
 
-// The same, or for a row that states none, those that its texts name.
+// The same, and beyond those, the factors that its texts name.
 Factors factors_of(const Row& row, const FactorValues& known = {});
 
-// The factors of these rows that sort them into a few classes. Others, such as a transcript, are left out.
-FactorValues factor_values(std::span<const Row> rows);
+// For each row, factors_of if its text is a caption or it states none, and else stated_factors: a transcript that
+// says "slowly" says nothing of its speed.
+std::vector<Factors> true_factors(std::span<const Row> rows, const FactorValues& known = {});
+
+// The factors of these rows that sort them into a few classes. Others, such as a transcript, are left out,
+// with a note if there is a reporter.
+FactorValues factor_values(std::span<const Row> rows, Reporter* reporter = nullptr);
 
 // What a caption says of gender (male, female), pitch and volume (low, normal, high) and speed (slow, normal, fast),
 // in any usual wording, and of the other factors in `known`, whose values it finds by their own words.

@@ -197,7 +197,7 @@ ProbeResult probe(const ProbedAdapter& adapter, std::span<const Row> train_rows,
                   const ProbeOptions& options, Reporter& reporter, int threads) {
   if (!std::isfinite(options.l2) || options.l2 <= 0)
     fail<UsageError>("l2 is {}, expected a number above 0", options.l2);
-  const FactorValues known = factor_values(train_rows);
+  const FactorValues known = factor_values(train_rows, &reporter);
   Split train(train_rows, known), test(test_rows, known);
   choose_factors(known, train, test);  // to fail before the slow part
   const bool has_captions = std::ranges::count(test.is_captioned, true) > 0;

@@ -13,7 +13,8 @@ bool has_text(const Row& row) { return !row.text.empty() && !trim(row.text.front
 bool is_generated(const Row& row) { return row.columns()[kTextSource] == "generated"; }
 
 bool describes_a_voice(const Row& row) {
-  const FactorValues stated = factor_values({&row, 1});
+  FactorValues stated;
+  for (const auto& [name, value] : stated_factors(row)) stated[name] = {value};
   const Factors named = read_factors(row.text.front(), stated);
   return std::ranges::any_of(named, [](const auto& factor) { return factor.first != "gender"; });
 }

@@ -264,6 +264,7 @@ Json results_of(const Plan& plan, const Plan::Job& job, std::span<const std::opt
 }
 
 void add_results(Row& row, const Json& results) {
+  if (const std::string run = row.columns()["run"]; !run.empty() && !Journal::is_stamp(run)) row.set("input_run", run);
   std::vector<std::string> texts = row.text;
   const Json& entries = results[kColumn];
   for (size_t i = earlier_rephrasings(row).size(); i < entries.size(); ++i) texts.push_back(entries[i]["text"]);

@@ -27,9 +27,9 @@ std::string dump(const RunSettings& settings) { return json(settings).dump(); }
 void require_same_run(const ModelFile& file, const RunSettings& settings) {
   const json stored = file.json("training");
   RunSettings either = settings;
-  for (const auto& [name, value] : stored.items()) either.emplace(name, "not given");
+  for (const auto& [name, value] : stored.items()) either.emplace(name, "off");
   for (const auto& [name, value] : either) {
-    const std::string before = stored.contains(name) && stored[name].is_string() ? stored[name] : "not given";
+    const std::string before = stored.contains(name) && stored[name].is_string() ? stored[name] : "off";
     if (before == value) continue;
     fail(
         "{}: cannot resume, because {} was {:.32} and is now {:.32}; restore it, or start again with --force and no "

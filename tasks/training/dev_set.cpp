@@ -6,7 +6,7 @@
 
 #include "runtime/error.h"
 #include "tasks/decoding/scheduler.h"
-#include "tasks/metrics/metrics.h"
+#include "tasks/style/factor_accuracy.h"
 
 namespace stapes {
 namespace {
@@ -80,10 +80,18 @@ ListeningCheck DevSet::check_listening(const Model& decoder, const Adapter& adap
   const std::span<const Pick> decoded = std::span(picks_).first(std::min(picks_.size(), kMostDecoded));
   std::vector<std::string> texts = decode(decoded, decoder, adapter, info, tokenizer);
   std::vector<std::vector<std::string>> references;
-  for (const Pick& pick : decoded) references.push_back(pick.sound->row.text);
+  std::vector<Factors> truths;
+  for (const Pick& pick : decoded) {
+    references.push_back(pick.sound->row.text);
+    truths.push_back(pick.sound->truth);
+  }
   const auto score_with = [&](std::span<const double> losses) {
     const std::vector<Score> scores = score(std::vector<std::string>{"wer", "bleu"}, texts, references);
-    return DevScore{mean_loss(losses), scores[0].value, scores[1].value};
+    DevScore result{mean_loss(losses), scores[0].value, scores[1].value};
+    const std::vector<Score> named =
+        info.factors ? factor_accuracies(texts, truths, *info.factors) : std::vector<Score>();
+    if (!named.empty()) result.factors = named.back().value;
+    return result;
   };
 
   const std::vector<double> right = losses(picks_);
@@ -92,7 +100,12 @@ ListeningCheck DevSet::check_listening(const Model& decoder, const Adapter& adap
 
   // The picks are in random order, so each one's neighbour is a random other clip. Its text is already decoded.
   std::vector<Pick> swapped = picks_;
-  for (size_t i = 0; i < picks_.size(); ++i) swapped[i].sound = picks_[(i + 1) % picks_.size()].sound;
+  for (size_t i = 0; i < picks_.size(); ++i) {
+    const Example* other = picks_[(i + 1) % picks_.size()].sound;
+    // A long text may not fit after a long clip's prefix, and then keeps its own audio.
+    const int32_t prefix = adapter.prefix_rows(info.shape.pooled(other->frames));
+    if (prefix + std::ssize(*picks_[i].target) <= decoder.decoder().max_positions) swapped[i].sound = other;
+  }
   std::ranges::rotate(texts, texts.begin() + 1);
   const std::vector<double> shuffled = losses(swapped);
   check.shuffled = score_with(shuffled);

@@ -14,7 +14,8 @@ struct Example {
   int32_t frames = 0;                         // of the encoder
   std::vector<std::vector<int32_t>> targets;  // one for each caption, with the end token
   std::vector<float> prosody;
-  std::vector<int32_t> factors;  // as in a PackedBatch
+  Factors truth;
+  std::vector<int32_t> factors;  // its classes, as in a PackedBatch
 };
 
 using MakeTarget = std::function<std::vector<int32_t>(std::string_view text, int32_t frames)>;

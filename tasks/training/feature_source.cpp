@@ -19,7 +19,7 @@ FeatureSource::FeatureSource(const Model& encoder, const ClipReader& reader, con
       scale_(measure_scale(train)) {}
 
 uint64_t FeatureSource::cache_bytes(const Example& example) const {
-  return cache_.entry_bytes((example.frames + shape_.pool - 1) / shape_.pool, shape_.feature_width());
+  return cache_.entry_bytes(shape_.pooled(example.frames), shape_.feature_width());
 }
 
 void FeatureSource::compute(std::span<const Example* const> examples, std::span<Features* const> results) {

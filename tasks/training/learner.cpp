@@ -47,6 +47,7 @@ Graph update_graph(int64_t size, const AdamWSettings& settings) {
 Learner::Learner(const Model& decoder, const Adapter& adapter, LearnerSettings settings)
     : backend_(decoder.backend()),
       adapter_(adapter),
+      max_positions_(decoder.decoder().max_positions),
       settings_(std::move(settings)),
       backward_(
           backend_,
@@ -97,6 +98,7 @@ void Learner::lay_out_rows(const PackedBatch& batch) {
   for (size_t text = 0; text < batch.tokens.size(); ++text) {
     const int32_t prefix = adapter_.prefix_rows(batch.frames[text]);
     row_counts_.push_back(prefix + batch.tokens[text]);
+    assert(row_counts_.back() <= max_positions_);
     for (int32_t position = 0; position < row_counts_.back(); ++position) {
       const bool in_prefix = position > 0 && position <= prefix;
       const int32_t token = position > prefix ? batch.targets[scored_rows_.size() - 1] : settings_.start_token;

@@ -68,6 +68,7 @@ class Learner {
 
   Backend& backend_;
   const Adapter& adapter_;
+  int max_positions_;
   LearnerSettings settings_;
   Program backward_;
   std::vector<WeightSpec> specs_;

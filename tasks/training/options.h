@@ -28,7 +28,7 @@ struct TrainOptions {
   ManifestOptions manifest;
   std::filesystem::path output;
   std::filesystem::path init;
-  std::filesystem::path config;  // that these options came from
+  std::vector<std::filesystem::path> configs;  // that these options came from
   bool resume = false;
   bool force = false;
 

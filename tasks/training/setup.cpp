@@ -8,6 +8,7 @@
 #include "tasks/built_in.h"
 #include "tasks/generate.h"
 #include "tasks/outputs.h"
+#include "tasks/style/transcripts.h"
 #include "tasks/training/recipe.h"
 
 namespace stapes {
@@ -17,9 +18,9 @@ namespace fs = std::filesystem;
 
 TrainingFiles claim_files(const TrainOptions& options, const TrainingSetup& setup) {
   TrainingFiles files(options.output);
-  OutputRules rules{
-      .inputs = {options.train, options.dev, options.init, options.config, options.encoder, options.decoder},
-      .replaces_trained = true};
+  OutputRules rules{.inputs = {options.train, options.dev, options.init, options.encoder, options.decoder},
+                    .replaces_trained = true};
+  rules.inputs.insert(rules.inputs.end(), options.configs.begin(), options.configs.end());
   rules.add_audio_of(setup.train_rows);
   rules.add_audio_of(setup.dev_rows);
   for (const fs::path& output : {files.adapter, files.checkpoint, files.log, files.plot}) claim_output(output, rules);
@@ -38,10 +39,7 @@ std::vector<Row> read_rows(const fs::path& path, ManifestOptions options, Report
   options.check_files = true;
   options.allow_failed = true;
   std::vector<Row> rows = read_manifest(path, options);
-  const size_t failed = std::erase_if(rows, [](const Row& row) { return row.text.empty(); });
-  if (rows.empty()) fail("{}: every row has an error in place of its text", path.string());
-  if (failed > 0)
-    reporter.note(fmt::format("{}: {} rows with an error in place of a text are left out", path.string(), failed));
+  if (const std::string note = drop_failed_rows(rows); !note.empty()) reporter.note(note);
   return rows;
 }
 
@@ -69,8 +67,7 @@ std::vector<int32_t> make_target(std::string_view text, int32_t frames, const Tr
   const TextDecoder& decoder = setup.decoder.decoder();
   std::vector<int32_t> tokens = adapter_tokens(*setup.tokenizer, options.lowercase ? lower_case(text) : text);
   tokens.push_back(setup.info.search.end_tokens.front());
-  const int pool = setup.info.shape.pool;
-  const int32_t prefix = setup.adapter->prefix_rows((frames + pool - 1) / pool);
+  const int32_t prefix = setup.adapter->prefix_rows(setup.info.shape.pooled(frames));
   if (std::ssize(tokens) + prefix > decoder.max_positions) {
     fail("the text has {} tokens{}, but the decoder reads at most {}", tokens.size(),
          prefix > 0 ? fmt::format(" after a prefix of {}", prefix) : "", decoder.max_positions);
@@ -82,8 +79,7 @@ std::vector<int32_t> make_target(std::string_view text, int32_t frames, const Tr
   return tokens;
 }
 
-std::vector<int32_t> classes_of(const Row& row, const FactorValues& known) {
-  const Factors factors = factors_of(row, known);
+std::vector<int32_t> classes_of(const Factors& factors, const FactorValues& known) {
   std::vector<int32_t> classes;
   for (const auto& [name, values] : known) {
     const auto value = std::ranges::find(values, value_of(factors, name).value_or(""));
@@ -114,7 +110,6 @@ RunSettings settings_of(const TrainOptions& o, const TrainingSetup& setup) {
                           {"--steps", or_default(o.steps)},
                           {"--epochs", or_default(o.epochs)},
                           {"--minutes", or_default(o.minutes)},
-
                           {"--batch", text(o.batch.clips)},
                           {"--batch-frames", text(o.batch.frames)},
                           {"--accumulate", text(o.accumulate)},
@@ -132,7 +127,7 @@ RunSettings settings_of(const TrainOptions& o, const TrainingSetup& setup) {
   if (o.recipe == Recipe::style) settings["--recipe"] = "style";
   if (o.adapter_dropout > 0) settings["--adapter-dropout"] = text(o.adapter_dropout);
   if (setup.learner.factor_weight > 0) settings["--factor-weight"] = text(setup.learner.factor_weight);
-  if (setup.learner.recompute) settings["--recompute"] = "true";
+
   return settings;
 }
 
@@ -162,19 +157,31 @@ TrainingSetup::TrainingSetup(const Context& context, const TrainOptions& options
       learning_rate(choose_learning_rate(options, info.shape, decoder.decoder().transformer)),
       learner(choose_learner_settings(options, decoder.decoder().transformer)) {
   learner.start_token = info.start_token;
-  const FactorValues heads = learner.factor_weight > 0 ? factor_values(train_rows) : FactorValues();
+  const FactorValues heads = learner.factor_weight > 0 ? factor_values(train_rows, &context.reporter) : FactorValues();
   for (const auto& [name, values] : heads) learner.factor_classes.push_back(static_cast<int>(values.size()));
 
+  if (options.recipe == Recipe::style && std::ranges::count(are_captioned(train_rows), true) == 0) {
+    context.reporter.note(
+        fmt::format("warning: the texts of {} do not seem to describe how its clips are spoken; stapes annotate writes "
+                    "captions that do",
+                    options.train.string()));
+  }
   const size_t train_count = train_rows.size();
   std::ranges::move(dev_rows, std::back_inserter(train_rows));
+  const std::vector<Factors> truths =
+      info.factors || !heads.empty() ? true_factors(train_rows, info.factors.value_or(heads)) : std::vector<Factors>();
   train = prepare_examples(
       std::move(train_rows), reader, encoder.encoder(),
       [&](std::string_view text, int32_t frames) { return make_target(text, frames, options, *this); },
       context.reporter);
 
+  for (size_t i = 0; i < truths.size(); ++i) {
+    train[i].truth = truths[i];
+    train[i].factors = classes_of(truths[i], heads);
+  }
+
   size_t longest = 0;
-  for (Example& example : train) {
-    if (!heads.empty()) example.factors = classes_of(example.row, heads);
+  for (const Example& example : train) {
     for (const std::vector<int32_t>& target : example.targets) longest = std::max(longest, target.size());
   }
   info.search.max_tokens =

@@ -16,6 +16,8 @@ namespace {
 namespace fs = std::filesystem;
 using Json = nlohmann::ordered_json;
 
+constexpr double kTieNats = 0.01;  // for each token
+
 enum Stream : uint8_t { kInitialWeights, kEpochOrder, kDropout };
 
 class Trainer {
@@ -24,7 +26,6 @@ class Trainer {
       : reporter_(context.reporter),
         options_(options),
         setup_(context, options),
-
         features_(setup_.encoder, setup_.reader, setup_.info.shape, setup_.train, options.cache_gb),
         learner_(setup_.decoder, *setup_.adapter, setup_.learner),
         dev_(setup_.dev, options.batch, features_, learner_),
@@ -179,13 +180,13 @@ class Trainer {
     const double loss = dev_.loss();
     learner_.write(Learner::State::weights, current);
     log_->add({{"step", at().step}, {"dev_loss", loss}});
-    if (at().checks > 1 && loss >= at().best_loss) {
-      ++at().checks_without_gain;
-      return;
-    }
-    at().best_loss = loss;
+    const bool is_gain = at().checks == 1 || loss < at().best_loss;
+    if (is_gain) at().best_loss = loss;
+    at().checks_without_gain = is_gain ? 0 : at().checks_without_gain + 1;
+    // A few easy dev clips reach their floor early, while the rest are still being learned, so a tie goes to the later
+    // weights. A warm start has to be beaten outright.
+    if (!is_gain && (loss > at().best_loss + kTieNats || at().best_step == 0)) return;
     at().best_step = at().step;
-    at().checks_without_gain = 0;
     state_.best = average;
   }
 
@@ -217,7 +218,6 @@ class Trainer {
   Reporter& reporter_;
   const TrainOptions& options_;
   TrainingSetup setup_;
-
   FeatureSource features_;
   Learner learner_;
   DevSet dev_;

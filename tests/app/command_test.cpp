@@ -13,8 +13,14 @@
 namespace stapes::test {
 
 void CommandTest::SetUp() {
-  for (const auto& [name, model] :
-       {std::pair{"ctc", "wav2vec2-group-ctc"}, {"xlsr", "xlsr-layer"}, {"hubert", "hubert-group"}, {"gpt2", "gpt2"}}) {
+  for (const auto& [name, model] : {std::pair{"ctc", "wav2vec2-group-ctc"},
+                                    {"xlsr", "xlsr-layer"},
+                                    {"hubert", "hubert-group"},
+                                    {"gpt2", "gpt2"},
+                                    {"llama", "llama"},
+                                    {"wavlm", "wavlm"},
+                                    {"xvector", "xvector"},
+                                    {"roberta", "roberta"}}) {
     std::filesystem::copy(fixture(std::string("reference/models/") + model), folder_ / name);
   }
 }
@@ -35,21 +41,22 @@ Outcome CommandTest::wait_for(pid_t process) const {
   return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status), read(".out"), read(".err")};
 }
 
-void CommandTest::write_tone(const std::string& name, double hertz, int samples) const {
+void CommandTest::write_tone(const std::string& name, double hertz, int samples, float gain) const {
   constexpr int kRate = 16000;
   std::vector<float> sound = random_normal(samples, samples, 0.01F);
   for (int i = 0; i < samples; ++i)
     sound[i] += static_cast<float>(0.5 * std::sin(2 * std::numbers::pi * hertz * i / kRate));
+  for (float& sample : sound) sample *= gain;
   SF_INFO format{.samplerate = kRate, .channels = 1, .format = SF_FORMAT_WAV | SF_FORMAT_PCM_16};
   SNDFILE* file = sf_open((folder_ / name).c_str(), SFM_WRITE, &format);
   ASSERT_EQ(sf_write_float(file, sound.data(), samples), samples);
   sf_close(file);
 }
 
-void CommandTest::write_tones(const std::string& manifest, int count) const {
+void CommandTest::write_tones(const std::string& manifest, int count, int shortest) const {
   std::string rows;
   for (int i = 0; i < count; ++i) {
-    write_tone(fmt::format("{}.wav", i), i % 2 == 0 ? 300 + i : 3000 + i, 1200 + 97 * i);
+    write_tone(fmt::format("{}.wav", i), i % 2 == 0 ? 300 + i : 3000 + i, shortest + 97 * i);
     rows += fmt::format(R"({{"id": "clip{0}", "audio": "{0}.wav", "text": "{1}", "take": {0}}})", i,
                         i % 2 == 0 ? "one" : "two") +
             "\n";

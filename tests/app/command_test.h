@@ -25,7 +25,7 @@ MATCHER_P2(FailsWith, status, pattern, "") {
 
 class CommandTest : public testing::Test {
  protected:
-  // The folder starts with the tiny models as ctc, xlsr, hubert and gpt2.
+  // The folder starts with the tiny models as ctc, xlsr, hubert, wavlm, xvector, gpt2, llama and roberta.
   void SetUp() override;
 
   // The arguments are shell text.
@@ -33,9 +33,9 @@ class CommandTest : public testing::Test {
   Outcome wait_for(pid_t process) const;
   Outcome stapes(const std::string& arguments) const { return wait_for(start(arguments)); }
 
-  void write_tone(const std::string& name, double hertz, int samples) const;
+  void write_tone(const std::string& name, double hertz, int samples, float gain = 1) const;
   // Low and high tones of many lengths, with the texts "one" and "two", and a manifest of them.
-  void write_tones(const std::string& manifest, int count) const;
+  void write_tones(const std::string& manifest, int count, int shortest = 1200) const;
 
   std::string read(const std::string& name) const { return read_bytes(folder_ / name); }
   bool exists(const std::string& name) const { return std::filesystem::exists(folder_ / name); }

@@ -112,7 +112,7 @@ TEST_F(TrainTest, ReportsEveryBadRowBeforeWritingAnything) {
 TEST_F(TrainTest, LeavesOutRowsThatAnEarlierCommandFailedOn) {
   const std::string failed = R"({"audio": "gone.wav", "text": "", "error": "gone.wav does not exist"})";
   folder_.write("all.jsonl", read("all.jsonl") + failed);
-  EXPECT_THAT(stapes(train("--steps 1 -o a")), FailsWith(0, "1 rows with an error .* left out.*36 clips"));
+  EXPECT_THAT(stapes(train("--steps 1 -o a")), FailsWith(0, "with an error .* left out: 1\n.*36 clips"));
   folder_.write("all.jsonl", failed);
   EXPECT_THAT(stapes(train("--steps 1 -o b")), FailsWith(1, "all.jsonl: every row"));
 }

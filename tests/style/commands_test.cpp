@@ -66,6 +66,51 @@ TEST_F(StyleCommands, a_run_writes_its_factors_and_keeps_those_of_the_input) {
   EXPECT_EQ(row("last.jsonl", 0)["input_factors"], given);
 }
 
+TEST_F(StyleCommands, an_adapters_guesses_are_never_taken_for_the_truth) {
+  folder_.write("run.jsonl", R"({"audio": "0.wav", "text": "She speaks.", "factors": {"gender": "female"},)"
+                             R"( "factors_source": "text", "input_factors": {"gender": "male", "emotion": "calm"}})");
+  EXPECT_THAT(stapes("score run.jsonl run.jsonl --metrics factors").out, HasSubstr(R"("gender": 0.0)"));
+  ASSERT_THAT(stapes("annotate run.jsonl -o out.jsonl"), Succeeds());
+  EXPECT_EQ(row("out.jsonl", 0)["factors"]["gender"], "male");
+  EXPECT_EQ(row("out.jsonl", 0)["factors"]["emotion"], "calm");
+  EXPECT_THAT(stapes("score out.jsonl out.jsonl --metrics factors").out, HasSubstr(R"("speed": 100.0)"));
+}
+
+TEST_F(StyleCommands, columns_and_captions_both_give_factors) {
+  folder_.write("a.csv",
+                "audio,text,sex,Emotion,age\n0.wav,He talks slowly,M,sad,old\n1.wav,She talks fast,F,glad,young\n");
+  EXPECT_THAT(
+      stapes("score a.csv a.csv --metrics factors,factors --factors age").out,
+      testing::MatchesRegex(
+          R"(\{"factors": \{"gender": 100[.0]*, "speed": 100[.0]*, "age": [.0]*, "emotion": [.0]*, "mean": 50[.0]*\}\}.)"));
+  EXPECT_THAT(stapes("annotate a.csv -o b.csv --factors mood"), FailsWith(1, "a.csv: has no column 'mood'"));
+}
+
+TEST_F(StyleCommands, a_clip_that_cannot_be_measured_stops_no_later_command) {
+  folder_.write("all.jsonl", read("all.jsonl") + R"({"audio": "gone.wav"})");
+  EXPECT_THAT(stapes("annotate all.jsonl -o out.jsonl"), FailsWith(1, "gone.wav"));
+  EXPECT_THAT(stapes("eval ctc out.jsonl --metrics factors,wer"), FailsWith(0, "left out: 1"));
+  ASSERT_THAT(stapes("rephrase llama out.jsonl -o more.jsonl --bertscore-model roberta --bertscore-layer 1 "
+                     "--candidates 1 --max-tokens 1"),
+              Succeeds());
+  EXPECT_EQ(row("more.jsonl", 8)["error"], row("out.jsonl", 8)["error"]);
+}
+
+TEST_F(StyleCommands, edited_captions_and_edges_and_a_users_columns_are_not_lost) {
+  folder_.write("a.jsonl", R"({"audio": "0.wav", "text": "My words.", "text_source": "generated", "run": "mine"})");
+  folder_.write("b.jsonl.edges.json", R"({"my": "edges"})");
+  EXPECT_THAT(stapes("annotate a.jsonl -o b.jsonl"), FailsWith(0, R"("my": "edges")"));
+  EXPECT_EQ(row("b.jsonl", 0)["input_text"], json::array({"My words."}));
+  ASSERT_THAT(stapes("rephrase llama a.jsonl -o c.jsonl --bertscore-model roberta --bertscore-layer 1 --candidates 1 "
+                     "--max-tokens 1"),
+              Succeeds());
+  EXPECT_EQ(row("c.jsonl", 0)["input_run"], "mine");
+
+  folder_.write("clip.partial", read("0.wav"));
+  EXPECT_THAT(stapes("annotate clip.partial -o clip"), FailsWith(1, "clip.partial: it is an input"));
+  EXPECT_EQ(read("clip.partial"), read("0.wav"));
+}
+
 TEST_F(StyleCommands, an_adapter_names_the_perceived_gender_and_can_be_probed) {
   train(60);
   folder_.write("some.csv", "audio,gender\n0.wav,\n1.wav,\n2.wav,F\n");

@@ -149,7 +149,8 @@ TEST(FactorsOf, spellings_become_the_usual_ones) {
   EXPECT_EQ(summary(factors_of(rows[0])), "gender=female speed=normal volume=high emotion=Calm");
   EXPECT_EQ(summary(factors_of(rows[0], kKnown)), "gender=female speed=normal volume=high emotion=calm");
   EXPECT_EQ(summary(factors_of(rows[0], {{"pitch", {"low"}}})), "gender=female speed=normal volume=high");
-  EXPECT_EQ(summary(factors_of(rows[1])), "gender=male");
+  EXPECT_EQ(summary(stated_factors(rows[1])), "gender=male");
+  EXPECT_EQ(summary(factors_of(rows[1])), "gender=male speed=slow");
   EXPECT_EQ(summary(factors_of(rows[2], kKnown)), "gender=female volume=high emotion=calm");
   EXPECT_EQ(summary(stated_factors(rows[2])), "");
 }
