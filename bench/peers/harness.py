@@ -27,6 +27,7 @@ sys.path.insert(0, str(REFERENCE))
 RATE = 16000
 TEXT = "a small brown dog runs across the wet grass and jumps over a low fence to catch a ball"
 REPEATS = 4  # in each round, after one that warms up
+STAPES_TYPES = ("f16", "int8")
 PYTORCH_TYPES = {"PyTorch f32": torch.float32, "PyTorch bf16": torch.bfloat16}
 
 Timer = Callable[[], list[float]]
@@ -50,7 +51,8 @@ def start(args: argparse.Namespace, folder: Path) -> None:
     hf.logging.set_verbosity_error()
     os.environ["STAPES_CACHE"] = str(folder / "cache")
     print(f"Median ms (range); {args.device}, {args.threads} threads, PyTorch {torch.__version__}\n")
-    print(f"| Work | stapes | {' | '.join(PYTORCH_TYPES)} | Speed-up |\n|{' --- |' * (len(PYTORCH_TYPES) + 3)}")
+    columns = ["Work", *(f"stapes {name}" for name in STAPES_TYPES), *PYTORCH_TYPES, "Over the faster"]
+    print(f"| {' | '.join(columns)} |\n|{' --- |' * len(columns)}")
 
 
 def save_random(model: hf.PreTrainedModel, folder: Path) -> str:
@@ -76,14 +78,15 @@ def write_clips(manifest: Path, durations_s: Sequence[float], text: str = TEXT) 
 class Stapes:
     """Trains an adapter with these options on the folder's clips.jsonl, and runs it."""
 
-    def __init__(self, args: argparse.Namespace, folder: Path, options: Sequence[object]) -> None:
+    def __init__(self, args: argparse.Namespace, folder: Path, options: Sequence[object], model_type: str) -> None:
         self.args = args
+        self.model_type = model_type
         self.folder = folder
         self.options = options
         self.adapter = folder / "adapter.safetensors"
 
     def command(self, *arguments: object) -> list[str]:
-        shared = ("--device", self.args.device, "--threads", self.args.threads)
+        shared = ("--device", self.args.device, "--threads", self.args.threads, "--type", self.model_type)
         return [str(part) for part in (self.args.stapes, *arguments, *shared)]
 
     def training_step(self, steps: int = REPEATS + 1) -> list[float]:
@@ -114,6 +117,13 @@ class Stapes:
         return [after - before for (before, _), (after, _) in pairwise(arrivals[count - 1 :: count])]
 
 
+def stapes_sides(args: argparse.Namespace, folder: Path, options: Sequence[object]) -> list[Stapes]:
+    """One for each type. They share the adapter that this leaves, which the peers load too."""
+    sides = [Stapes(args, folder, options, model_type) for model_type in STAPES_TYPES]
+    sides[0].training_step(steps=1)
+    return sides
+
+
 def time_repeats(work: Callable[[], object], repeats: int = REPEATS) -> list[float]:
     """The work must end by reading a result, so that a GPU has finished."""
     ends = []
@@ -142,11 +152,12 @@ def time_training(
 
 
 def compare(work: str, timers: Sequence[Timer], rounds: int) -> None:
-    """Prints a row of the table. The first timer is stapes's."""
+    """Prints a row of the table. The timers are in the order of its columns."""
     times: list[list[float]] = [[] for _ in timers]
     for _ in range(rounds):
         for values, timer in zip(times, timers, strict=True):
             values.extend(1000 * seconds for seconds in timer())
     cells = [f"{statistics.median(values):.1f} ({min(values):.1f} to {max(values):.1f})" for values in times]
-    ours, *peers = map(statistics.median, times)
-    print(f"| {work} | {' | '.join(cells)} | {min(peers) / ours:.2f}x |", flush=True)
+    medians = [statistics.median(values) for values in times]
+    ratios = (f"{min(medians[len(STAPES_TYPES) :]) / ours:.2f}x" for ours in medians[: len(STAPES_TYPES)])
+    print(f"| {work} | {' | '.join(cells)} | {', '.join(ratios)} |", flush=True)

@@ -113,10 +113,9 @@ def main(args: argparse.Namespace, folder: Path) -> None:
     durations_s = {"clips": [args.seconds] * args.batch, "mixed": MIXED_DURATIONS_S}
     clips = {name: harness.write_clips(folder / f"{name}.jsonl", values) for name, values in durations_s.items()}
     for system, options in systems(args, folder).items():
-        stapes = harness.Stapes(args, folder, options)
-        stapes.training_step(steps=1)  # converts the models, and leaves the adapter that both sides decode with
-        sides: list[harness.Stapes | PyTorch] = [stapes]
-        sides += [PyTorch(args, dtype, stapes.adapter, clips) for dtype in harness.PYTORCH_TYPES.values()]
+        ours = harness.stapes_sides(args, folder, options)
+        peers = [PyTorch(args, dtype, ours[0].adapter, clips) for dtype in harness.PYTORCH_TYPES.values()]
+        sides: list[harness.Stapes | PyTorch] = [*ours, *peers]
 
         work = f"{system}: a {args.seconds:g} s clip to {args.tokens} tokens"
         harness.compare(work, [side.clips_to_text for side in sides], args.rounds)

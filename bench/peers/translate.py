@@ -57,12 +57,10 @@ def main(args: argparse.Namespace, folder: Path) -> None:
         args.decoder = harness.save_random(hf.GPT2LMHeadModel(hf.GPT2Config()), folder / "decoder")
     clips = harness.write_clips(folder / "clips.jsonl", [args.seconds] * args.batch)
     models = ("--encoder", args.encoder, "--decoder", args.decoder)
-    stapes = harness.Stapes(
-        args, folder, ("--recipe", "translate", *models, "--pool", args.pool, "--layer", args.layer)
-    )
-    stapes.training_step(steps=1)  # converts the models, and leaves the adapter that both sides decode with
-    sides: list[harness.Stapes | PyTorch] = [stapes]
-    sides += [PyTorch(args, dtype, stapes.adapter, clips) for dtype in harness.PYTORCH_TYPES.values()]
+    options = ("--recipe", "translate", *models, "--pool", args.pool, "--layer", args.layer)
+    ours = harness.stapes_sides(args, folder, options)
+    peers = [PyTorch(args, dtype, ours[0].adapter, clips) for dtype in harness.PYTORCH_TYPES.values()]
+    sides: list[harness.Stapes | PyTorch] = [*ours, *peers]
 
     for beams, search in ((1, "greedy"), (5, "5 beams")):
         timers = [partial(side.clips_to_text, beams=beams) for side in sides]

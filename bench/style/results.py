@@ -1,6 +1,6 @@
 """Repeats the style experiments of docs/results.md, and prints their tables.
 
-    python bench/style/results.py DATA WORK prepare built-in prosody published emotion table
+    python bench/style/results.py DATA WORK prepare built-in published emotion table
 
 DATA holds english-asr, promptspeech, ravdess and digits. Whatever WORK already has is not made again.
 """
@@ -131,14 +131,6 @@ class Experiments:
             ]
             self.print_factors(corpus, self.caption(adapter, self.write(corpus, rows)), "train-all", corpus)
 
-    def prosody(self) -> None:
-        """What the measurements add to the encoder's frames."""
-        test = self.write("test-mixed", (row for at, name in enumerate(TESTS) for row in self.rows(name)[at::4]))
-        for prosody in ("none", "loudness", "all"):
-            options = ("--steps", SHORT_STEPS, "--prosody", prosody)
-            adapter = self.train(f"prosody-{prosody}", "train-mixed", "dev-mixed", *options)
-            self.print_factors(f"--prosody {prosody}", self.caption(adapter, test), "train-mixed", test)
-
     def published(self) -> None:
         """Each of PromptSpeech's clips is captioned by an adapter that never heard its speaker."""
         folder = self.data / "promptspeech"
@@ -163,7 +155,7 @@ class Experiments:
 
     def give_promptspeech_captions(self) -> None:
         """Each clip gets a caption that PromptSpeech has for a clip of the same four classes."""
-        captions = defaultdict(list)
+        captions: dict[tuple[str, ...], list[str]] = defaultdict(list)
         with (self.data / "promptspeech" / "Real_training.csv").open() as file:
             for line in csv.DictReader(file):
                 gender = {"F": "female", "M": "male"}[line["gender"]]
@@ -226,9 +218,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
-    parser.add_argument(
-        "stages", nargs="+", choices=("prepare", "built-in", "prosody", "published", "emotion", "table")
-    )
+    parser.add_argument("stages", nargs="+", choices=("prepare", "built-in", "published", "emotion", "table"))
     parser.add_argument("--stapes", default="build/stapes")
     parser.add_argument("--threads", type=int)
     parser.add_argument("--rephraser", default=SMOLLM2)

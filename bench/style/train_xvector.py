@@ -43,7 +43,8 @@ def main() -> None:
     model = hf.Wav2Vec2ForXVector.from_pretrained(BASE, num_hidden_layers=LAYERS, num_labels=len(speakers)).eval()
     model.freeze_base_model()
 
-    states, labels = [], []
+    states: list[torch.Tensor] = []
+    labels: list[int] = []
     for row in rows:
         samples, rate = soundfile.read(args.manifest.parent / row["audio"], frames=CROP_SAMPLES)
         if len(samples) == CROP_SAMPLES and len(labels) < CROPS:

@@ -122,7 +122,7 @@ class PrefixAdapter(nn.Module):
             return (frames * mask[..., None]).sum(1) / lengths[:, None]
 
         if size := self.shape.get("stack"):
-            padded = (nn.functional.pad(clip[:n], (0, 0, 0, -n % size)) for clip, n in zip(x, lengths.tolist()))
+            padded = (nn.functional.pad(x[i, :n], (0, 0, 0, -n % size)) for i, n in enumerate(lengths.tolist()))
             stacks = (clip.reshape(len(clip) // size, -1) for clip in padded)
             return mean(x), [self.prefix(nn.functional.gelu(self.hidden(clip))) for clip in stacks]
 
