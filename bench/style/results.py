@@ -120,7 +120,10 @@ class Experiments:
         self.write("dev-mixed", self.rows("dev")[2::3] + self.rows("dev-altered")[::3])
 
     def built_in(self) -> None:
-        adapter = self.train("style", "train-all", "dev-mixed", "--steps", 1500, "--eval-every", 100)
+        first = self.train("style-f16", "train-all", "dev-mixed", "--steps", 1500, "--eval-every", 100)
+        # An adapter runs by default on the type that it was last trained on, and int8 is the faster.
+        options = ("--init", first, "--type", "int8", "--steps", 100, "--learning-rate", 1e-4, "--eval-every", 50)
+        adapter = self.train("style", "train-all", "dev-mixed", *options)
         for test in TESTS:
             self.print_factors(test, self.caption(adapter, test), "train-all", test)
         for corpus in ("digits", "ravdess"):
