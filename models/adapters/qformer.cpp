@@ -19,7 +19,7 @@ AttentionShape heads_of(int width) { return {kHeads, kHeads, width / kHeads}; }
 
 Heard QFormerAdapter::connect(const Module& adapter, Value frames, const Drop& dropout) const {
   Heard heard{.frames = shape_.lstm_layers > 0 ? aggregate(adapter["aggregation"], frames, dropout) : frames};
-  // The paper sums over time. After a norm, the sum and the mean are the same vector.
+  // After a norm, a sum over time and the mean are the same vector.
   heard.vector = adapter["vector.norm"].layer_norm(segment_mean(adapter.graph(), heard.frames), kNormEpsilon);
   heard.prefix = map_to_prefix(adapter, heard, dropout);
   return heard;

@@ -14,8 +14,8 @@ struct RephraseOptions {
   int batch = 0;            // candidates that are written at once; 0 suits the device
   std::string instruction;  // replaces the built-in one and its examples
   BertScoreOptions bertscore;
-  std::optional<double> threshold;  // a candidate must score above it; the paper's is 0.80
-  bool compare_factors = true;      // the paper does not
+  std::optional<double> threshold;  // a candidate must score above it
+  bool compare_factors = true;
 };
 
 // Writes the manifest; the caller has claimed its path. What was kept and dropped is noted to the reporter.

@@ -48,8 +48,9 @@ TEST_F(Manifest, every_key_is_read) {
                        "\n"
                        R"({"id": 7, "audio": "x/a.wav", "image": "/b.png", "text": ["one", "two"], "speaker": 12,)"
                        R"( "lang": "yo", "factors": {"pitch": "low"}, "offset": 1.5, "duration": 2, "other": {}})")[0];
-  EXPECT_THAT(row, testing::FieldsAre("7", dir_ / "set/x/a.wav", "/b.png", Strings{"one", "two"}, "12", "yo",
-                                      testing::ElementsAre(testing::Pair("pitch", "low")), 1.5, 2.0, testing::_));
+  EXPECT_THAT(row,
+              testing::FieldsAre("7", dir_ / "set/x/a.wav", "/b.png", Strings{"one", "two"}, "12", "yo",
+                                 testing::ElementsAre(testing::Pair("pitch", "low")), 1.5, 2.0, false, testing::_));
   EXPECT_EQ(row.where(), dir_ / "set/a.jsonl:2");
 }
 
