@@ -50,7 +50,7 @@ std::vector<ConfigEntry> read_config(std::istream& text, const std::string& file
   while (true) {
     const auto found = std::ranges::find(entries, "extends", &ConfigEntry::flag);
     if (found == entries.end()) return entries;
-    const ConfigEntry link = *found;
+    const ConfigEntry link = std::move(*found);
     entries.erase(found);
     if (link.values.size() != 1) fail<UsageError>("{}: extends names one file", link.where);
     if (files_read.size() > kLongestChain)

@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "data/audio.h"
+#include "tasks/prosody_code.h"
 #include "tasks/style/syllables.h"
 #include "tests/style/voice.h"
 #include "tests/support/property.h"
@@ -136,6 +137,22 @@ TEST(Syllables, other_latin_spellings_are_counted_and_the_rest_are_not) {
   EXPECT_EQ(count_syllables("une petite école fermée", "fr"), 7);
   EXPECT_EQ(count_syllables("ilé ìkàwé pọ̀ju", ""), 7);
   for (const char* text : {"room 101", "привет", "今天", "", "..."}) EXPECT_FALSE(count_syllables(text, "")) << text;
+}
+
+// Trained adapters, the built-in one among them, read these very thresholds.
+TEST(ProsodyCode, keeps_its_thresholds) {
+  const std::vector<float> samples = Voice{.pitch_hz = 150, .syllables_per_s = 4}.samples();
+  const Prosody prosody = measure_prosody(samples, 16000);
+  const std::array<double, 3> places = {(prosody.loudness_db + 46) / 36,
+                                        std::log(prosody.pitch_hz.value_or(0) / 75) / std::log(320.0 / 75),
+                                        (prosody.syllables_per_s.value_or(0) - 1) / 7};
+  const std::vector<float> all = prosody_code(samples, 16000, ProsodyInput::all);
+  const std::vector<float> loudness = prosody_code(samples, 16000, ProsodyInput::loudness);
+  ASSERT_EQ(all.size(), 96U);
+  for (int i = 0; i < 96; ++i) {
+    EXPECT_NEAR(all[i], std::tanh(31 * places.at(i / 32) - i % 32), 1e-6) << i;
+    EXPECT_EQ(loudness.at(i), i < 32 ? all[i] : 0) << i;
+  }
 }
 
 }  // namespace
