@@ -16,7 +16,7 @@ all:
 
 test:
 	$(call build,build test,-DSTAPES_TESTS=ON,all)
-	ctest --test-dir $(BUILD) --output-on-failure
+	ctest --test-dir $(BUILD) --output-on-failure --parallel $$(nproc)
 
 demo: all
 	@scripts/install-packages demo
