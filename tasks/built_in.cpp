@@ -1,6 +1,6 @@
 #include "tasks/built_in.h"
 
-#include "runtime/error.h"
+#include "runtime/files/descriptor.h"
 #include "runtime/files/file.h"
 #include "tasks/outputs.h"
 
@@ -22,10 +22,9 @@ fs::path unpack_style_adapter() {
   const std::string_view bytes(stapes_style_begin, stapes_style_end);
   const fs::path folder = cache_dir() / "built-in" / STAPES_STYLE_HASH;
   fs::path path = folder / "style.safetensors";
-  std::error_code error;
-  if (fs::is_regular_file(path, error) && MappedFile(path).bytes() == bytes) return path;
-  fs::create_directories(folder, error);
-  if (error) fail("{}: cannot create it: {}; set STAPES_CACHE to another folder", folder.string(), error.message());
+  std::error_code absent;
+  if (fs::is_regular_file(path, absent) && MappedFile(path).bytes() == bytes) return path;
+  make_folders(folder);
   write_file(path, bytes);
   return path;
 }

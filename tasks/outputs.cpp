@@ -26,6 +26,17 @@ void require_replaceable(const fs::path& output, const OutputRules& rules) {
   }
 }
 
+void require_free_journal(const fs::path& output, const OutputRules& rules) {
+  const fs::path journal = output.string() + ".partial";
+  std::error_code absent;
+  if (!fs::exists(journal, absent)) return;
+  for (const fs::path& input : rules.inputs) {
+    if (!fs::equivalent(journal, input, absent)) continue;
+    fail("{}: it is an input, and also where the unfinished {} would go; choose another -o", input.string(),
+         output.string());
+  }
+}
+
 }  // namespace
 
 std::optional<FileKind> stapes_kind(const fs::path& file) {
@@ -44,13 +55,7 @@ void claim_output(const fs::path& output, const OutputRules& rules) {
   if (output == "-" || !output.has_filename()) fail<UsageError>("-o is \"{}\", but names a file", output.string());
   std::error_code absent;
   if (fs::exists(output, absent)) require_replaceable(output, rules);
-  for (const fs::path& input :
-       fs::exists(output.string() + ".partial", absent) ? rules.inputs : std::vector<fs::path>()) {
-    if (fs::equivalent(output.string() + ".partial", input, absent)) {
-      fail("{}: it is an input, and also where the unfinished {} would go; choose another -o", input.string(),
-           output.string());
-    }
-  }
+  require_free_journal(output, rules);
   if (output.has_parent_path()) make_folders(output.parent_path());
   const AtomicFile trial(output);
 }

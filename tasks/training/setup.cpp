@@ -58,8 +58,7 @@ AdapterInfo describe_adapter(const TrainOptions& options, const TrainingSetup& s
           .encoder = BaseReference::to(setup.encoder.file()),
           .decoder = BaseReference::to(setup.decoder.file()),
           .start_token = start_token_of(setup.decoder, *setup.tokenizer),
-          .search = override_with(search, options.search),
-          .factors = options.recipe == Recipe::style ? std::optional(factor_values(setup.train_rows)) : std::nullopt};
+          .search = override_with(search, options.search)};
 }
 
 std::vector<int32_t> make_target(std::string_view text, int32_t frames, const TrainOptions& options,
@@ -157,10 +156,15 @@ TrainingSetup::TrainingSetup(const Context& context, const TrainOptions& options
       learning_rate(choose_learning_rate(options, info.shape, decoder.decoder().transformer)),
       learner(choose_learner_settings(options, decoder.decoder().transformer)) {
   learner.start_token = info.start_token;
-  const FactorValues heads = learner.factor_weight > 0 ? factor_values(train_rows, &context.reporter) : FactorValues();
+  const bool is_style = options.recipe == Recipe::style;
+  const bool has_heads = learner.factor_weight > 0;
+  FactorValues known;
+  if (is_style || has_heads) known = factor_values(train_rows, has_heads ? &context.reporter : nullptr);
+  if (is_style) info.factors = known;
+  const FactorValues heads = has_heads ? known : FactorValues();
   for (const auto& [name, values] : heads) learner.factor_classes.push_back(static_cast<int>(values.size()));
 
-  if (options.recipe == Recipe::style && std::ranges::count(are_captioned(train_rows), true) == 0) {
+  if (is_style && std::ranges::count(are_captioned(train_rows), true) == 0) {
     context.reporter.note(
         fmt::format("warning: the texts of {} do not seem to describe how its clips are spoken; stapes annotate writes "
                     "captions that do",
@@ -169,7 +173,7 @@ TrainingSetup::TrainingSetup(const Context& context, const TrainOptions& options
   const size_t train_count = train_rows.size();
   std::ranges::move(dev_rows, std::back_inserter(train_rows));
   const std::vector<Factors> truths =
-      info.factors || !heads.empty() ? true_factors(train_rows, info.factors.value_or(heads)) : std::vector<Factors>();
+      is_style || !heads.empty() ? true_factors(train_rows, known) : std::vector<Factors>();
   train = prepare_examples(
       std::move(train_rows), reader, encoder.encoder(),
       [&](std::string_view text, int32_t frames) { return make_target(text, frames, options, *this); },
@@ -190,7 +194,7 @@ TrainingSetup::TrainingSetup(const Context& context, const TrainOptions& options
   std::move(train.begin() + static_cast<ptrdiff_t>(train_count), train.end(), std::back_inserter(dev));
   train.resize(train_count);
   // The same clips for every seed, so that runs compare. A voice that was trained on would give its style away.
-  if (dev.empty()) dev = hold_out(train, Random(0), /*by_speaker=*/options.recipe == Recipe::style);
+  if (dev.empty()) dev = hold_out(train, Random(0), /*by_speaker=*/is_style);
   settings = settings_of(options, *this);
 }
 
